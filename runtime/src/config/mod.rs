@@ -1,0 +1,87 @@
+//! Turns a TOML file into a checked [`Config`], or into everything that is wrong with it.
+//!
+//! Each key is read in one place: `kafka`, `runtime`, `pipeline` or `stage`. Asking a table for a
+//! key is what makes it known. A reader that meets a bad value reports it and carries on, so that
+//! one run finds every problem.
+
+mod client;
+mod expand;
+mod field;
+mod host;
+mod kafka;
+mod model;
+mod names;
+mod pipeline;
+mod pointer;
+mod problem;
+mod quantity;
+mod reader;
+mod runtime;
+mod secrets;
+mod settings;
+mod source;
+mod stage;
+mod syntax;
+mod table;
+#[cfg(test)]
+mod tests;
+mod wiring;
+
+use std::path::Path;
+use std::{panic, thread};
+
+pub use model::*;
+pub use names::{check_brokers, check_topic_name};
+pub use problem::{Place, Problem, Problems, did_you_mean};
+pub use secrets::Secrets;
+
+use host::Host;
+use reader::Reader;
+use source::Source;
+use table::Table;
+
+/// The TOML parser limits brackets and dotted keys to 80 levels each, but together they nest 6,400
+/// deep, and freeing such a tree overflows an ordinary stack.
+const STACK_BYTES: usize = 32 << 20;
+
+/// Reads the config at `path`, and runs every check that needs neither a plugin nor a broker.
+pub fn load(path: &Path) -> Result<Config, Problems> {
+    load_source(&Source::read(path)?, &Host::detect())
+}
+
+fn load_source(source: &Source, host: &Host) -> Result<Config, Problems> {
+    thread::scope(|scope| {
+        let loader = thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, || read_document(source, host))
+            .map_err(|error| {
+                source.whole_file().problem(
+                    format!("cannot start a thread to read the config: {error}"),
+                    "raise this process's limits on threads and memory",
+                )
+            })?;
+        loader.join().unwrap_or_else(|e| panic::resume_unwind(e))
+    })
+}
+
+fn read_document(source: &Source, host: &Host) -> Result<Config, Problems> {
+    let document = syntax::parse(source)?;
+    let reader = Reader::new(source, host);
+    let (kafka, runtime, pipelines) = Table::read_root(&reader, &document, |root| {
+        let kafka = root.section("kafka", kafka::read);
+        let (runtime, budget) = root.section("runtime", |table| runtime::read(table, host));
+        let (pipelines, wirings): (Vec<_>, Vec<_>) = root
+            .sections("pipeline", |table| pipeline::read(table, &budget))
+            .into_iter()
+            .unzip();
+        wiring::check(&reader, &wirings);
+        (kafka, runtime, pipelines)
+    });
+    Ok(Config {
+        secrets: reader.finish()?,
+        kafka,
+        runtime,
+        // A pipeline is missing only if it had a problem, and then `finish` has failed.
+        pipelines: pipelines.into_iter().flatten().collect(),
+    })
+}

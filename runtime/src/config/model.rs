@@ -1,0 +1,142 @@
+//! A config that has passed every check that needs neither a plugin nor a broker.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use wasmill_core::retry::RetryPolicy;
+
+use super::names::{DEAD_LETTER_SUFFIX, STATE_SUFFIX};
+use super::{Place, Secrets};
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub kafka: Kafka,
+    pub runtime: Runtime,
+    /// In file order. Empty only in a config that is used for `send` and `tail` alone.
+    pub pipelines: Vec<Pipeline>,
+    pub secrets: Secrets,
+}
+
+#[derive(Clone, Debug)]
+pub struct Kafka {
+    /// Comma-separated `host:port` pairs. Default: `localhost:9092`.
+    pub brokers: String,
+    pub client: Vec<ClientProperty>,
+}
+
+/// A librdkafka property that does not weaken the promises.
+#[derive(Clone)]
+pub struct ClientProperty {
+    pub name: String,
+    pub value: String,
+    pub place: Place,
+}
+
+impl fmt::Debug for ClientProperty {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClientProperty")
+            .field("name", &self.name)
+            .field("place", &self.place)
+            .finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Runtime {
+    /// Bytes that all instances together may use. Default: half of the machine or container.
+    ///
+    /// Calls wait while there is no room for another instance.
+    pub memory: usize,
+    /// Threads that run stages. Default: one per core.
+    pub workers: usize,
+    /// How long a revoked or stopping partition may keep working. Default: 5s.
+    ///
+    /// Longer repeats fewer outside calls, but the partition's other sessions wait that long
+    /// for their new owner. Calls still running then are cancelled.
+    pub drain_timeout: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    pub name: String,
+    pub input: String,
+    pub output: Option<String>,
+    pub group: String,
+    pub start: Start,
+    pub session: SessionSource,
+    /// Bytes of unfinished records per partition. Default: 16MiB.
+    ///
+    /// More lets other sessions run further past a stuck one. A full buffer stalls its partition.
+    pub buffer: usize,
+    /// Never empty.
+    pub stages: Vec<Stage>,
+}
+
+impl Pipeline {
+    pub fn dead_letter_topic(&self) -> String {
+        format!("{}{DEAD_LETTER_SUFFIX}", self.group)
+    }
+
+    pub fn state_topic(&self) -> String {
+        format!("{}{STATE_SUFFIX}", self.group)
+    }
+}
+
+/// Where a new group begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Earliest,
+    Latest,
+}
+
+/// Where a record's session is found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SessionSource {
+    Key,
+    Header(String),
+    Json(JsonPointer),
+    /// No order at all.
+    None,
+}
+
+/// An RFC 6901 pointer. It parses with `FromStr` and displays as it was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JsonPointer {
+    /// With `~0` and `~1` already decoded.
+    pub segments: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stage {
+    pub name: String,
+    pub plugin: PluginSource,
+    /// The `plugin` line, for errors found when the plugin is loaded.
+    pub place: Place,
+    /// A JSON object.
+    pub settings: String,
+    /// Per attempt. Default: 30s.
+    pub timeout: Duration,
+    pub retry: RetryPolicy,
+    /// Calls in flight in this process. Default: 1000.
+    pub concurrency: usize,
+    /// Bytes per instance. Default: 128MiB. Never more than [`Runtime::memory`].
+    pub memory: usize,
+    /// Gives each call an instance of its own. Default: off.
+    pub fresh_instance: bool,
+    pub routes: Vec<Route>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum PluginSource {
+    /// The name after `builtin:`. The sandbox knows which names exist.
+    Builtin(String),
+    /// Already resolved against the config file's folder.
+    File(PathBuf),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub name: String,
+    pub topic: String,
+}
