@@ -1,0 +1,49 @@
+//! Write wasmill stages in Rust.
+//!
+//! A stage is a function from a [`Message`] to [`Output`]s, exported with [`stage!`]:
+//!
+//! ```
+//! use wasmill_sdk::{Message, Object, Output, Result};
+//!
+//! wasmill_sdk::stage!(stamp);
+//!
+//! fn stamp(message: &Message) -> Result<Output> {
+//!     let mut object: Object = message.json()?;
+//!     object.set("stamped", &true)?;
+//!     Output::json(&object)
+//! }
+//! # fn main() {}
+//! ```
+//!
+//! Build it as a `cdylib` for `wasm32-wasip2`, and test it natively with [`testing`].
+
+#![warn(missing_docs)]
+
+mod failure;
+mod handler;
+mod host;
+mod json;
+pub mod log;
+mod message;
+mod output;
+mod settings;
+#[cfg(not(target_family = "wasm"))]
+pub mod testing;
+
+pub use failure::{Failure, Result, Retry};
+pub use handler::Handler;
+pub use json::{Object, Pointer, RawJson};
+pub use message::{Header, Message, Origin};
+pub use output::{Output, Outputs};
+
+/// What [`stage!`] expands to. Not for plugins to use.
+#[doc(hidden)]
+pub mod __private {
+    #[cfg(target_family = "wasm")]
+    pub use crate::host::{bindings, export};
+}
+
+// Compiles and runs the examples in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/writing-stages.md")]
+struct Manual;
