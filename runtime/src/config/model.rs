@@ -1,5 +1,6 @@
 //! A config that has passed every check that needs neither a plugin nor a broker.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -74,6 +75,15 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
+    /// The output and the routes' topics, each once.
+    pub fn output_topics(&self) -> BTreeSet<&str> {
+        let routes = self.stages.iter().flat_map(|stage| &stage.routes);
+        routes
+            .map(|route| route.topic.as_str())
+            .chain(self.output.as_deref())
+            .collect()
+    }
+
     pub fn dead_letter_topic(&self) -> String {
         format!("{}{DEAD_LETTER_SUFFIX}", self.group)
     }
@@ -127,7 +137,7 @@ pub struct Stage {
     pub routes: Vec<Route>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum PluginSource {
     /// The name after `builtin:`. The sandbox knows which names exist.
     Builtin(String),

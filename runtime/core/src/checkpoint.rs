@@ -1,0 +1,140 @@
+//! The stored form of a partition's progress: commit metadata, and its overflow record.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD as BASE64;
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::id::TopicId;
+use crate::progress::Progress;
+
+/// Kafka's default for `offset.metadata.max.bytes`.
+pub const MAX_METADATA: usize = 4096;
+const METADATA_VERSION: &str = "1";
+const OVERFLOW_VERSION: u8 = 1;
+
+/// What a group knows about its input as a whole. Every commit repeats it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lineage {
+    pub topic_id: TopicId,
+    /// The partitions that the topic had when the group began. Later ones are read from their
+    /// start, even under `start = "latest"`.
+    pub first_partitions: i32,
+}
+
+/// A partition's progress, ready to commit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Checkpoint {
+    pub watermark: i64,
+    pub metadata: String,
+    /// A done-set too large for the metadata. It goes to the state topic in the same transaction.
+    pub overflow: Option<Vec<u8>>,
+}
+
+impl Checkpoint {
+    pub fn of(progress: &Progress, lineage: Lineage) -> Self {
+        let watermark = progress.watermark();
+        let done_set = progress.done_set();
+        let Lineage {
+            topic_id,
+            first_partitions,
+        } = lineage;
+        let mut metadata = format!(
+            "wm{METADATA_VERSION}:{:x}:{first_partitions}:{watermark}:",
+            topic_id.0
+        );
+        let overflow = if metadata.len() + (done_set.len() * 4).div_ceil(3) <= MAX_METADATA {
+            BASE64.encode_string(done_set, &mut metadata);
+            None
+        } else {
+            let record = [&[OVERFLOW_VERSION], &done_set[..]].concat();
+            metadata += &format!("@{:x}", xxh3_128(&record));
+            Some(record)
+        };
+        Self {
+            watermark,
+            metadata,
+            overflow,
+        }
+    }
+}
+
+/// Commit metadata that wasmill wrote.
+#[derive(Debug)]
+pub struct Stored {
+    pub lineage: Lineage,
+    pub done_set: DoneSet,
+}
+
+#[derive(Debug)]
+pub enum DoneSet {
+    Inline(Progress),
+    Overflowed(Overflow),
+}
+
+/// Names one overflow record by its hash, so an aborted or older one is never taken for it.
+#[derive(Debug)]
+pub struct Overflow {
+    watermark: i64,
+    hash: u128,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unreadable {
+    #[error("it was written by a newer wasmill, in format {0}")]
+    Newer(String),
+    #[error("it is damaged")]
+    Damaged,
+}
+
+impl Stored {
+    /// `None` if another tool wrote the metadata, or has moved the offset since.
+    pub fn parse(committed_offset: i64, metadata: &[u8]) -> Result<Option<Self>, Unreadable> {
+        let ours = str::from_utf8(metadata)
+            .ok()
+            .and_then(|text| text.strip_prefix("wm")?.split_once(':'));
+        match ours {
+            Some((METADATA_VERSION, fields)) => {
+                let (watermark, stored) = Self::parse_fields(fields).ok_or(Unreadable::Damaged)?;
+                Ok((watermark == committed_offset).then_some(stored))
+            }
+            Some((version, _)) if version.parse::<u8>().is_ok() => {
+                Err(Unreadable::Newer(version.into()))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn parse_fields(fields: &str) -> Option<(i64, Self)> {
+        let mut fields = fields.splitn(4, ':');
+        let lineage = Lineage {
+            topic_id: TopicId(u128::from_str_radix(fields.next()?, 16).ok()?),
+            first_partitions: fields.next()?.parse().ok()?,
+        };
+        let watermark = fields.next()?.parse().ok()?;
+        let last = fields.next()?;
+        let done_set = match last.strip_prefix('@') {
+            Some(hash) => DoneSet::Overflowed(Overflow {
+                watermark,
+                hash: u128::from_str_radix(hash, 16).ok()?,
+            }),
+            None => DoneSet::Inline(Progress::resume(watermark, &BASE64.decode(last).ok()?)?),
+        };
+        Some((watermark, Self { lineage, done_set }))
+    }
+}
+
+impl Overflow {
+    /// The key of a partition's overflow records in the state topic: a format version, a kind of
+    /// record, and the partition.
+    pub fn key(partition: i32) -> Vec<u8> {
+        [&[OVERFLOW_VERSION, b'd'], &partition.to_be_bytes()[..]].concat()
+    }
+
+    /// `None` unless `record` is the one that was committed with this metadata.
+    pub fn open(&self, record: &[u8]) -> Option<Progress> {
+        let done_set = record
+            .strip_prefix(&[OVERFLOW_VERSION])
+            .filter(|_| xxh3_128(record) == self.hash)?;
+        Progress::resume(self.watermark, done_set)
+    }
+}

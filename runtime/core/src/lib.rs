@@ -1,0 +1,12 @@
+//! The rules of wasmill as plain values: no I/O, no clock, no threads.
+
+#![forbid(unsafe_code)]
+
+pub mod checkpoint;
+pub mod id;
+pub mod lanes;
+pub mod message;
+mod offset_set;
+pub mod progress;
+pub mod retry;
+pub mod routing;

@@ -1,0 +1,22 @@
+//! Seeded property tests: each rule beside a naive model that shares no code with it.
+
+mod checkpoints;
+mod ids;
+mod lanes;
+mod progress;
+mod retries;
+mod routing;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// The same cases on every run. `PROPTEST_RNG_SEED` and `PROPTEST_CASES` explore others.
+fn seeded() -> Config {
+    let mut config = Config {
+        failure_persistence: None,
+        ..Config::default()
+    };
+    if matches!(config.rng_seed, RngSeed::Random) {
+        config.rng_seed = RngSeed::Fixed(1);
+    }
+    config
+}

@@ -1,0 +1,117 @@
+//! The command line. These comments are its help text.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::config::{JsonPointer, check_brokers, check_topic_name};
+
+/// Runs Kafka records through WebAssembly stages, in session order and exactly once.
+#[derive(Parser)]
+#[command(name = "wasmill", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the config's pipelines on Kafka, or on a file with --input
+    Run(Run),
+    /// Validate a config and its plugins, without Kafka
+    Check(Common),
+    /// Write lines to a topic, and wait until Kafka has them all
+    Send(Send),
+    /// Print a topic's committed records
+    Tail(Tail),
+}
+
+impl Command {
+    pub fn common(&self) -> &Common {
+        match self {
+            Self::Run(Run { common, .. })
+            | Self::Check(common)
+            | Self::Send(Send { common, .. })
+            | Self::Tail(Tail { common, .. }) => common,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Common {
+    /// The TOML config
+    pub config: PathBuf,
+    /// Use these brokers instead of the config's
+    #[arg(long, value_name = "HOST:PORT,...", value_parser = |text: &str| check_brokers(text).map(|()| text.to_owned()))]
+    pub brokers: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub common: Common,
+    /// Create input and output topics that are missing
+    #[arg(long)]
+    pub create_topics: bool,
+    /// Exit once all input is finished and committed
+    #[arg(long)]
+    pub drain: bool,
+    /// Run without Kafka: feed this file's lines (- for stdin) to the first pipeline, print what
+    /// reaches topics that no pipeline reads, and exit
+    #[arg(long, value_name = "FILE")]
+    pub input: Option<PathBuf>,
+    #[command(flatten)]
+    pub lines: Lines,
+}
+
+#[derive(Args)]
+pub struct Send {
+    #[command(flatten)]
+    pub common: Common,
+    #[arg(value_parser = topic)]
+    pub topic: String,
+    /// The file to read, or - for stdin
+    #[arg(default_value = "-")]
+    pub file: PathBuf,
+    /// Create the topic if it is missing
+    #[arg(long)]
+    pub create_topics: bool,
+    #[command(flatten)]
+    pub lines: Lines,
+}
+
+#[derive(Args)]
+pub struct Tail {
+    #[command(flatten)]
+    pub common: Common,
+    #[arg(value_parser = topic)]
+    pub topic: String,
+    /// Keep printing new records instead of stopping at the end
+    #[arg(long, short)]
+    pub follow: bool,
+    /// Print only the last N offsets of each partition
+    #[arg(long, short = 'n', value_name = "N")]
+    pub last: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct Lines {
+    /// Key each line by this JSON pointer [default: the pipeline's JSON session]
+    #[arg(long, value_name = "/POINTER")]
+    pub key: Option<JsonPointer>,
+    /// What each line holds [default: lines]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    /// A record's value
+    Lines,
+    /// A whole record, as `tail` prints it
+    Records,
+}
+
+fn topic(name: &str) -> Result<String, String> {
+    check_topic_name(name).map(|()| name.into())
+}

@@ -1,0 +1,115 @@
+//! Arguments and printing.
+
+mod arguments;
+mod input;
+mod logging;
+mod records;
+mod run;
+mod send;
+mod tail;
+
+use std::io::{self, Write};
+
+use clap::Parser;
+
+use self::arguments::{Arguments, Command, Common};
+use crate::config::{self, Config, Problems, Secrets};
+use crate::engine::Stages;
+use crate::sandbox::Sandbox;
+use crate::topics::kafka::settings::Settings;
+
+/// Marks an error as the caller's mistake rather than a failure at run time.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Usage(String);
+
+pub fn main() -> ! {
+    let Arguments { command } = Arguments::parse();
+    let mut secrets = Secrets::default();
+    let result = load(command.common()).and_then(|config| {
+        secrets = config.secrets.clone();
+        logging::start(secrets.clone())?;
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(execute(command, config))
+    });
+    let code = match result {
+        Ok(()) => 0,
+        // Whoever was reading has seen enough, as with `| head`.
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            0
+        }
+        Err(error) => {
+            let prefix = if error.is::<Problems>() {
+                ""
+            } else {
+                "error: "
+            };
+            drop(writeln!(
+                io::stderr(),
+                "{prefix}{}",
+                secrets.redact(&format!("{error:#}"))
+            ));
+            if error.is::<Problems>() || error.is::<Usage>() {
+                2
+            } else {
+                1
+            }
+        }
+    };
+    // SAFETY: takes no pointers. Unlike `exit` it runs no C destructors, which would free OpenSSL's
+    // tables under librdkafka's threads. Every command has flushed its output.
+    unsafe { libc::_exit(code) }
+}
+
+fn load(common: &Common) -> anyhow::Result<Config> {
+    let mut config = config::load(&common.config)?;
+    if let Some(brokers) = &common.brokers {
+        config.kafka.brokers.clone_from(brokers);
+    }
+    Ok(config)
+}
+
+async fn execute(command: Command, config: Config) -> anyhow::Result<()> {
+    let mut problems = Settings::problems(&config.kafka);
+    let mut stages = Vec::new();
+    if let Command::Run(arguments::Run { common, .. }) | Command::Check(common) = &command {
+        if config.pipelines.is_empty() {
+            let path = common.config.display();
+            anyhow::bail!(Usage(format!(
+                "{path} has no pipeline\n  help: add a [[pipeline]] with a name, an input and a stage"
+            )));
+        }
+        match Stages::load(&mut Sandbox::new(&config)?, &config).await {
+            Ok(loaded) => stages = loaded,
+            Err(Problems(more)) => problems.extend(more),
+        }
+    }
+    if !problems.is_empty() {
+        return Err(Problems(problems).into());
+    }
+    match command {
+        Command::Run(arguments) => run::run(arguments, config, stages).await,
+        Command::Check(common) => {
+            let stages: usize = config
+                .pipelines
+                .iter()
+                .map(|pipeline| pipeline.stages.len())
+                .sum();
+            tracing::info!(
+                pipelines = config.pipelines.len(),
+                stages,
+                "{} is valid",
+                common.config.display()
+            );
+            Ok(())
+        }
+        Command::Send(arguments) => send::send(arguments, &config).await,
+        Command::Tail(arguments) => tail::tail(&arguments, &config),
+    }
+}

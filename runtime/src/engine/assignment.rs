@@ -1,0 +1,109 @@
+//! One spell of owning a partition. All work carries its assignment, and dies with it.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use wasmill_core::checkpoint::Lineage;
+use wasmill_core::id::MessageId;
+use wasmill_core::progress::Progress;
+
+use super::gauge::Gauge;
+use crate::config::Pipeline;
+use crate::limits;
+use crate::metrics::Count;
+use crate::topics::Resume;
+
+pub struct Assignment {
+    pub partition: i32,
+    /// How many partitions the input has.
+    pub partitions: i32,
+    pub lineage: Lineage,
+    pub root_id: MessageId,
+    /// The reader notes what was read, and the commit loop what it is committing as finished.
+    pub progress: Mutex<Progress>,
+    /// Bytes of unfinished records.
+    pub buffer: Gauge,
+    /// Bytes that stages have added to unfinished records.
+    pub growth: Gauge,
+    /// Finished records that no commit has yet made permanent.
+    pub uncommitted: Count,
+    draining: AtomicBool,
+    released: AtomicBool,
+    drain_began: Notify,
+}
+
+impl Assignment {
+    pub fn new(pipeline: &Pipeline, resume: Resume) -> Arc<Self> {
+        let Resume {
+            partition,
+            partitions,
+            lineage,
+            progress,
+        } = resume;
+        Arc::new(Self {
+            partition,
+            partitions,
+            lineage,
+            root_id: MessageId::of_partition(
+                &pipeline.group,
+                &pipeline.input,
+                lineage.topic_id,
+                partition,
+            ),
+            progress: Mutex::new(progress),
+            buffer: Gauge::new(pipeline.buffer),
+            growth: Gauge::new(limits::PARTITION_GROWTH_BYTES),
+            uncommitted: Count::default(),
+            draining: AtomicBool::new(false),
+            released: AtomicBool::new(false),
+            drain_began: Notify::new(),
+        })
+    }
+
+    /// From now on no record starts. Those under way may finish and commit.
+    pub fn drain(&self) {
+        self.draining.store(true, SeqCst);
+        self.drain_began.notify_waiters();
+    }
+
+    /// From now on no call starts, and no transaction takes anything of this assignment.
+    pub fn release(&self) {
+        self.released.store(true, SeqCst);
+        self.drain();
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(SeqCst)
+    }
+
+    pub fn is_released(&self) -> bool {
+        self.released.load(SeqCst)
+    }
+
+    /// `None` if the drain began first.
+    pub async fn unless_drained<T>(&self, wait: impl Future<Output = T>) -> Option<T> {
+        let mut drain_began = pin!(self.drain_began.notified());
+        drain_began.as_mut().enable();
+        if self.is_draining() {
+            return None;
+        }
+        tokio::select! {
+            biased;
+            () = drain_began => None,
+            result = wait => Some(result),
+        }
+    }
+}
+
+/// Follows an assignment's last work through each worker and the commit loop.
+/// When every copy is gone, the drain is complete.
+pub struct DrainTicket(pub Arc<Notify>);
+
+impl Drop for DrainTicket {
+    fn drop(&mut self) {
+        self.0.notify_one();
+    }
+}

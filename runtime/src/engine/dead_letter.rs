@@ -1,0 +1,65 @@
+//! The stored form of a dead letter, which `docs/formats.md` describes.
+
+use wasmill_core::message::{Header, Key, Message};
+
+use super::plan::Plan;
+use crate::limits;
+use crate::sandbox::{Call, Failure};
+use crate::text::shortened;
+use crate::topics::{ID_HEADER, Shape, TopicSlot, Write};
+
+const FORMAT_VERSION: &[u8] = b"1";
+
+/// The error says why the dead-letter topic cannot take it.
+pub fn compose(plan: &Plan, stage: &str, call: Call, failure: &Failure) -> Result<Write, String> {
+    let Call {
+        id,
+        session,
+        message:
+            Message {
+                key,
+                value,
+                mut headers,
+                timestamp_ms,
+            },
+        origin,
+        attempt,
+    } = call;
+    let id = id.text();
+    let timestamp = timestamp_ms.map(|ms| ms.to_string());
+    let origin = format!(
+        "{}/{}/{}",
+        plan.pipeline.input, origin.partition, origin.offset
+    );
+    let error = shortened(&plan.secrets.redact(&failure.reason), limits::ERROR_BYTES);
+    // Ours come last and begin with the version, so they can be told from the message's own,
+    // even if that is itself a dead letter.
+    headers.extend([
+        Header::new("wasmill-format", Some(FORMAT_VERSION)),
+        Header::new(ID_HEADER, Some(&id)),
+        Header::new("wasmill-stage", Some(stage.as_bytes())),
+        Header::new("wasmill-session", session.as_deref()),
+        Header::new("wasmill-key", key.as_deref()),
+        Header::new("wasmill-timestamp", timestamp.as_deref().map(str::as_bytes)),
+        Header::new("wasmill-origin", Some(origin.as_bytes())),
+        Header::new("wasmill-attempts", Some(attempt.to_string().as_bytes())),
+        Header::new("wasmill-error", Some(error.as_bytes())),
+    ]);
+    let message = Message {
+        key: Some(Key::from_slice(&id)),
+        value,
+        headers,
+        timestamp_ms: None,
+    };
+    let topic = TopicSlot::DEAD_LETTERS;
+    plan.destinations[topic].check(Shape {
+        size: message.size(),
+        has_key: true,
+        timestamp_ms: None,
+    })?;
+    Ok(Write {
+        topic,
+        message,
+        id: None,
+    })
+}

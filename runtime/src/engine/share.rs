@@ -1,0 +1,144 @@
+//! One worker's share of one assignment: its lanes, its waiting records, and its finished work.
+
+use std::mem;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::time::Instant;
+use wasmill_core::lanes::Lanes;
+
+use super::assignment::{Assignment, DrainTicket};
+use super::chain::{Chain, Ended, Job};
+use super::commit::{Finished, ToCommit};
+use super::plan::Plan;
+
+/// Records started in a row before another partition has its turn.
+const TURN_RECORDS: usize = 64;
+
+pub struct Share {
+    chain: Rc<Chain>,
+    lanes: Lanes<Job>,
+    /// Records that are waiting in a call or between two. Dropping them cancels their calls.
+    parked: FuturesUnordered<Pin<Box<dyn Future<Output = Ended>>>>,
+    /// How many of those the in-flight count includes.
+    reported_parked: usize,
+    finished: Finished,
+    freed_bytes: usize,
+    ticket: Option<Arc<DrainTicket>>,
+}
+
+impl Share {
+    pub fn new(worker: usize, plan: Arc<Plan>, assignment: Arc<Assignment>) -> Self {
+        Self {
+            chain: Rc::new(Chain {
+                worker,
+                plan,
+                assignment,
+            }),
+            lanes: Lanes::default(),
+            parked: FuturesUnordered::new(),
+            reported_parked: 0,
+            finished: Finished::default(),
+            freed_bytes: 0,
+            ticket: None,
+        }
+    }
+
+    pub fn belongs_to(&self, assignment: &Arc<Assignment>) -> bool {
+        Arc::ptr_eq(&self.chain.assignment, assignment)
+    }
+
+    pub fn push(&mut self, jobs: Vec<Job>) {
+        jobs.into_iter()
+            .for_each(|job| self.lanes.push(job.lane, job));
+    }
+
+    pub fn has_ready(&self) -> bool {
+        self.lanes.has_ready() && !self.chain.assignment.is_draining()
+    }
+
+    pub fn can_start(&self) -> bool {
+        self.has_ready() && self.chain.assignment.growth.room() > 0
+    }
+
+    /// Takes a turn. Returns whether there is time left for another.
+    pub fn start_some(&mut self, until: Instant) -> bool {
+        for _ in 0..TURN_RECORDS {
+            let Some((_, job)) = self.can_start().then(|| self.lanes.start()).flatten() else {
+                break;
+            };
+            let mut running = Box::pin(self.chain.clone().run(job));
+            // Most records finish without waiting. One that waits gets a real waker when it is polled again.
+            match running
+                .as_mut()
+                .poll(&mut Context::from_waker(Waker::noop()))
+            {
+                Poll::Ready(ended) => self.settle(ended),
+                Poll::Pending => self.parked.push(running),
+            }
+            if Instant::now() >= until {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Returns whether any record ended.
+    pub fn resume_parked(&mut self, cx: &mut Context<'_>) -> bool {
+        let before = self.parked.len();
+        while let Poll::Ready(Some(ended)) = self.parked.poll_next_unpin(cx) {
+            self.settle(ended);
+        }
+        self.parked.len() < before
+    }
+
+    fn settle(&mut self, ended: Ended) {
+        // An abandoned record keeps its lane shut, so that no later one of its session can pass it.
+        if let Some(writes) = ended.writes {
+            self.lanes.finish(ended.lane);
+            self.freed_bytes += ended.charge;
+            self.finished.push(ended.offset, writes);
+        }
+    }
+
+    pub fn drain(&mut self, ticket: Arc<DrainTicket>) {
+        self.lanes = Lanes::default();
+        self.ticket = Some(ticket);
+    }
+
+    pub fn cancel(mut self) {
+        self.parked.clear();
+        self.hand_over();
+    }
+
+    /// Passes on what has finished. Returns false once the share has drained.
+    pub fn hand_over(&mut self) -> bool {
+        let Chain {
+            plan, assignment, ..
+        } = &*self.chain;
+        if self.reported_parked != self.parked.len() {
+            plan.metrics.in_flight.add(self.parked.len());
+            plan.metrics
+                .in_flight
+                .subtract(mem::replace(&mut self.reported_parked, self.parked.len()));
+        }
+        if !self.finished.offsets.is_empty() {
+            let finished = self.finished.take();
+            plan.metrics.finished.add(finished.offsets.len());
+            assignment.uncommitted.add(finished.offsets.len());
+            plan.uncommitted.add(finished.bytes);
+            plan.commit(ToCommit::Finished(assignment.clone(), finished));
+            if assignment.buffer.subtract(mem::take(&mut self.freed_bytes)) {
+                plan.reader_bell.notify_one();
+            }
+        }
+        let drained = self.ticket.take_if(|_| self.parked.is_empty());
+        drained
+            .map(|ticket| plan.commit(ToCommit::Ticket(ticket)))
+            .is_none()
+    }
+}

@@ -1,0 +1,140 @@
+//! Runs one pipeline's share of the lanes on one thread, without locks.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::task::yield_now;
+use tokio::time::{Instant, sleep};
+
+use super::assignment::{Assignment, DrainTicket};
+use super::chain::Job;
+use super::plan::Plan;
+use super::share::Share;
+
+/// How long records are started before finished ones are handed over and timers are served.
+const SLICE: Duration = Duration::from_millis(1);
+/// How long a busy worker may leave its inbox, and so how long a new session waits for a turn.
+const MAIL_INTERVAL: Duration = Duration::from_millis(10);
+/// How often a worker that may start nothing looks again.
+const HELD_BACK_INTERVAL: Duration = Duration::from_millis(2);
+
+pub enum Mail {
+    Jobs(Arc<Assignment>, Vec<Job>),
+    /// Start no more records, and pass the ticket on when those under way have ended.
+    Drain(Arc<Assignment>, Arc<DrainTicket>),
+    /// End those under way now.
+    Cancel(Arc<Assignment>),
+}
+
+pub struct Worker {
+    index: usize,
+    plan: Arc<Plan>,
+    inbox: UnboundedReceiver<Mail>,
+    shares: Vec<Share>,
+    /// The share whose turn it is to start records.
+    turn: usize,
+}
+
+impl Worker {
+    pub fn new(index: usize, plan: Arc<Plan>, inbox: UnboundedReceiver<Mail>) -> Self {
+        Self {
+            index,
+            plan,
+            inbox,
+            shares: Vec::new(),
+            turn: 0,
+        }
+    }
+
+    pub async fn run(mut self) {
+        let mut mail_read = Instant::now();
+        loop {
+            // Mail that waits holds the reader back, which keeps lanes short when CPU is the limit.
+            if !self.can_start() || mail_read.elapsed() >= MAIL_INTERVAL {
+                while let Ok(mail) = self.inbox.try_recv() {
+                    self.open(mail);
+                }
+                mail_read = Instant::now();
+            }
+            self.start_records();
+            poll_fn(|cx| Poll::Ready(resume_parked(&mut self.shares, cx))).await;
+            self.shares.retain_mut(Share::hand_over);
+
+            if self.can_start() {
+                yield_now().await;
+                continue;
+            }
+            let held_back = self.shares.iter().any(Share::has_ready);
+            let mail = tokio::select! {
+                biased;
+                mail = self.inbox.recv() => mail,
+                () = poll_fn(|cx| if resume_parked(&mut self.shares, cx) { Poll::Ready(()) } else { Poll::Pending }) => continue,
+                () = async { sleep(HELD_BACK_INTERVAL).await }, if held_back => continue,
+            };
+            match mail {
+                Some(mail) => self.open(mail),
+                // Outlives its reader so that the thread's end is never taken for a fault.
+                None => return std::future::pending().await,
+            }
+            // A steady stream of mail must not keep the timers of parked calls from firing.
+            yield_now().await;
+        }
+    }
+
+    fn open(&mut self, mail: Mail) {
+        let (Mail::Jobs(assignment, _) | Mail::Drain(assignment, _) | Mail::Cancel(assignment)) =
+            &mail;
+        let position = self
+            .shares
+            .iter()
+            .position(|share| share.belongs_to(assignment));
+        match (mail, position) {
+            (Mail::Jobs(assignment, jobs), _) => {
+                if self.plan.in_inboxes.subtract(jobs.len()) {
+                    self.plan.reader_bell.notify_one();
+                }
+                let share = match position {
+                    Some(position) => &mut self.shares[position],
+                    None => {
+                        self.shares
+                            .push_mut(Share::new(self.index, self.plan.clone(), assignment))
+                    }
+                };
+                share.push(jobs);
+            }
+            (Mail::Drain(_, ticket), Some(position)) => self.shares[position].drain(ticket),
+            (Mail::Cancel(_), Some(position)) => self.shares.swap_remove(position).cancel(),
+            (_, None) => {}
+        }
+    }
+
+    fn can_start(&self) -> bool {
+        self.shares.iter().any(Share::can_start) && self.plan.can_start_records()
+    }
+
+    fn start_records(&mut self) {
+        let until = Instant::now() + SLICE;
+        let mut idle_shares = 0;
+        while idle_shares < self.shares.len() {
+            self.turn = (self.turn + 1) % self.shares.len();
+            let share = &mut self.shares[self.turn];
+            if !share.can_start() {
+                idle_shares += 1;
+            } else if self.plan.can_start_records() && share.start_some(until) {
+                idle_shares = 0;
+            } else {
+                return;
+            }
+        }
+    }
+}
+
+/// Returns whether any parked record ended.
+fn resume_parked(shares: &mut [Share], cx: &mut Context<'_>) -> bool {
+    shares
+        .iter_mut()
+        .fold(false, |any, share| share.resume_parked(cx) | any)
+}

@@ -1,0 +1,17 @@
+//! The insides of the `wasmill` binary. This is no stable API; the benchmarks use its Kafka client.
+//!
+//! Imports point one way: cli → engine → (topics, sandbox) → (config, metrics) → `wasmill-core`.
+
+pub mod cli;
+pub mod config;
+mod engine;
+mod limits;
+mod metrics;
+mod sandbox;
+mod text;
+mod throttle;
+pub mod topics;
+
+/// Also serves librdkafka, which allocates for every record and frees on another thread.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -1,0 +1,60 @@
+//! Every fixed limit, with its reason and what happens beyond it. `docs/limits.md` mirrors them.
+
+use std::time::Duration;
+
+pub const KIB: usize = 1024;
+pub const MIB: usize = 1024 * KIB;
+
+/// Outputs of one call. More is a permanent failure.
+pub const CALL_OUTPUTS: usize = 10_000;
+/// Bytes that a call may return, or pass to one host function. More is a permanent failure.
+pub const CALL_BYTES: usize = 64 * MIB;
+/// Bytes of log, stdout and stderr per call. More is a permanent failure.
+pub const CALL_LOG_BYTES: usize = MIB;
+/// What a log line counts for at the least, so that endless empty ones end too.
+pub const LOG_LINE_MIN_BYTES: usize = 128;
+/// Random bytes per request, which the host must allocate. More is a trap.
+pub const RANDOM_BYTES: u64 = MIB as u64;
+/// Open WASI resources per instance, each of which is host memory. More is a trap.
+pub const INSTANCE_RESOURCES: usize = 1_000;
+/// Linear memories per plugin, each of which takes address space. More is refused at load.
+pub const PLUGIN_MEMORIES: u32 = 8;
+/// The size of a plugin file. More is refused at load.
+pub const PLUGIN_BYTES: usize = 512 * MIB;
+/// Calls after which an instance is replaced, since guests leak.
+pub const INSTANCE_CALLS: u32 = 1_000_000;
+
+/// Messages that one record may give rise to over a whole chain, where fan-outs multiply.
+/// The call that passes it fails permanently.
+pub const RECORD_MESSAGES: usize = 100_000;
+/// The memory of those messages, which must commit in one transaction.
+/// The call that passes it fails permanently.
+pub const RECORD_BYTES: usize = 128 * MIB;
+/// A session's length. It is repeated in every dead letter. A longer one is dead-lettered.
+pub const SESSION_BYTES: usize = 8 * KIB;
+/// A dead letter's `wasmill-error`. A longer reason is cut.
+pub const ERROR_BYTES: usize = 4 * KIB;
+/// Room that a dead letter needs beyond its message, for the headers that wasmill adds.
+pub const DEAD_LETTER_HEADER_BYTES: usize = SESSION_BYTES + ERROR_BYTES + 4 * KIB;
+
+/// Unfinished records per partition, whatever its `buffer`, so that the done-set fits one record
+/// of the state topic. More stalls the partition.
+pub const PARTITION_RECORDS: usize = 400_000;
+/// How much stages may grow a partition's unfinished records. More holds back its next record.
+pub const PARTITION_GROWTH_BYTES: usize = 64 * MIB;
+/// Outputs waiting for a commit, per pipeline. More holds back the next record.
+pub const UNCOMMITTED_BYTES: usize = 32 * MIB;
+/// Calls waiting for an instance, per stage. More holds back the next record, which costs less
+/// memory in its lane.
+pub const WAITING_CALLS: usize = 1_024;
+/// Records fetched and not yet in a buffer, per pipeline. Beyond it, stalled partitions discard
+/// theirs and fetch them again later.
+pub const PREFETCH_BYTES: usize = 128 * MIB;
+/// One line of `--input` or `send`. A longer one is an error.
+pub const LINE_BYTES: usize = 64 * MIB;
+
+/// How long a partition that has drained waits for its last commit. Then its new owner repeats
+/// that work.
+pub const LAST_COMMIT_WAIT: Duration = Duration::from_secs(5);
+/// How long a command waits for a broker before it reports the cause.
+pub const CONNECT_WAIT: Duration = Duration::from_secs(5);

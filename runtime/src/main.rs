@@ -1,0 +1,3 @@
+fn main() {
+    wasmill::cli::main()
+}

@@ -1,0 +1,45 @@
+//! `wasmill:plugin/log`, and the end of the road for what a plugin prints.
+
+use super::Host;
+use crate::limits;
+use crate::sandbox::bindings::wasmill::plugin::log::{self, Level};
+use crate::text::Printable;
+
+impl log::Host for Host {
+    fn write(&mut self, level: Level, text: String) -> wasmtime::Result<()> {
+        self.transcript
+            .charge(text.len().max(limits::LOG_LINE_MIN_BYTES))?;
+        self.log(level, text.as_bytes());
+        Ok(())
+    }
+}
+
+impl Host {
+    /// Logs what the call printed, and returns the end of it, which may explain a trap.
+    pub fn end_log(&mut self) -> Option<String> {
+        let printed = self.transcript.end()?;
+        let printed = printed.trim_ascii();
+        for line in printed
+            .split(|byte| *byte == b'\n')
+            .filter(|line| !line.is_empty())
+        {
+            self.log(Level::Info, line.trim_ascii_end());
+        }
+        let last_words = &printed[printed.len().saturating_sub(limits::ERROR_BYTES / 2)..];
+        (!last_words.is_empty()).then(|| String::from_utf8_lossy(last_words).into_owned())
+    }
+
+    fn log(&self, level: Level, text: &[u8]) {
+        let (pipeline, stage, text) = (
+            &self.blueprint.pipeline,
+            &self.blueprint.stage.name,
+            Printable(text),
+        );
+        match level {
+            Level::Debug => tracing::debug!(%pipeline, %stage, "{text}"),
+            Level::Info => tracing::info!(%pipeline, %stage, "{text}"),
+            Level::Warn => tracing::warn!(%pipeline, %stage, "{text}"),
+            Level::Error => tracing::error!(%pipeline, %stage, "{text}"),
+        }
+    }
+}

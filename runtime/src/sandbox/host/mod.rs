@@ -1,0 +1,79 @@
+//! The host's side of a plugin's imports, one file per interface.
+
+mod log;
+mod message;
+mod stdio;
+mod ungranted;
+
+use std::sync::Arc;
+
+use wasmtime::Engine;
+use wasmtime::component::{HasSelf, Linker, ResourceTable};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use self::stdio::Transcript;
+use super::Call;
+use super::bindings::{self, wasmill::plugin::types};
+use super::instance::Blueprint;
+use super::limiter::Limiter;
+use crate::limits;
+
+/// Ends a call for good: the plugin passed a limit, or asked for what its stage does not have.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Denied(String);
+
+/// All that one instance can reach.
+pub struct Host {
+    pub blueprint: Arc<Blueprint>,
+    /// The call in progress, less its value. Empty during `init`.
+    pub call: Call,
+    pub limiter: Limiter,
+    transcript: Transcript,
+    wasi: WasiCtx,
+    resources: ResourceTable,
+}
+
+impl Host {
+    pub fn new(blueprint: Arc<Blueprint>, limiter: Limiter) -> Self {
+        let transcript = Transcript::default();
+        // Files, sockets and the environment are linked, since language runtimes import them,
+        // but nothing is granted.
+        let wasi = WasiCtx::builder()
+            .stdout(transcript.clone())
+            .stderr(transcript.clone())
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .max_random_size(limits::RANDOM_BYTES)
+            .build();
+        let mut resources = ResourceTable::new();
+        resources.set_max_capacity(limits::INSTANCE_RESOURCES);
+        Self {
+            blueprint,
+            call: Call::default(),
+            limiter,
+            transcript,
+            wasi,
+            resources,
+        }
+    }
+}
+
+impl WasiView for Host {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.resources,
+        }
+    }
+}
+
+impl types::Host for Host {}
+
+pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    bindings::Stage::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
+    Ok(linker)
+}

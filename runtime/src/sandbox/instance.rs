@@ -1,0 +1,181 @@
+//! One running copy of a plugin.
+
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use humantime::format_duration;
+use wasmill_core::retry::FailureKind;
+use wasmtime::Store;
+
+use super::bindings::{self, wasmill::plugin::types::Failure as GuestFailure};
+use super::budget::Reservation;
+use super::host::{Denied, Host};
+use super::limiter::{Limiter, Overrun};
+use super::plugin::Plugin;
+use super::time_slice::{CallClock, FIRST_SLICE_TICKS};
+use super::{Call, Failure, Outcome};
+use crate::config::Stage;
+use crate::limits;
+
+/// All that is needed to make a stage's instances.
+pub struct Blueprint {
+    pub plugin: Plugin,
+    pub stage: Stage,
+    pub pipeline: String,
+    pub input: String,
+}
+
+/// Why a guest did not come back with an answer of its own.
+pub enum Stopped {
+    Failed(Failure),
+    NoRoom,
+}
+
+pub struct Instance {
+    store: Store<Host>,
+    guest: bindings::Stage,
+    clock: CallClock,
+    timeout: Duration,
+    calls_left: u32,
+    /// Memory use at which the instance is replaced, before a leak can make a call fail.
+    bloated_at: usize,
+}
+
+impl Instance {
+    pub(super) async fn new(
+        blueprint: &Arc<Blueprint>,
+        reservation: Reservation,
+    ) -> Result<Box<Self>, Stopped> {
+        let Blueprint { plugin, stage, .. } = &**blueprint;
+        let host = Host::new(blueprint.clone(), Limiter::new(reservation, stage.memory));
+        let mut store = Store::new(plugin.code.engine(), host);
+        store.limiter(|host| &mut host.limiter);
+        store.set_hostcall_fuel(limits::CALL_BYTES);
+        store.set_max_component_handles(2 * limits::INSTANCE_RESOURCES);
+        let clock = CallClock::default();
+        let interrupter = clock.clone();
+        store.epoch_deadline_callback(move |_| Ok(interrupter.interrupt()));
+        store.set_epoch_deadline(FIRST_SLICE_TICKS);
+
+        let start = async {
+            let guest = plugin.code.instantiate_async(&mut store).await?;
+            let answer = guest
+                .wasmill_plugin_handler()
+                .call_init(&mut store, &stage.settings)
+                .await?;
+            Ok((guest, answer))
+        };
+        let ended = clock.limit(stage.timeout, start).await;
+        let (guest, answer) = conclude(store.data_mut(), ended)?;
+        answer.map_err(|reason| Stopped::Failed(Failure::permanent(&reason)))?;
+
+        let used = store.data().limiter.used();
+        Ok(Box::new(Self {
+            store,
+            guest,
+            clock,
+            timeout: stage.timeout,
+            calls_left: if stage.fresh_instance {
+                1
+            } else {
+                limits::INSTANCE_CALLS
+            },
+            bloated_at: used + stage.memory.saturating_sub(used) / 4 * 3,
+        }))
+    }
+
+    /// Leaves `call` as it found it, ready for another attempt or a dead letter.
+    pub async fn handle(&mut self, call: &mut Call) -> Outcome {
+        // Only a guest that returns may be called again.
+        let calls_left = mem::take(&mut self.calls_left);
+        let value = call.message.value.take();
+        mem::swap(&mut self.store.data_mut().call, call);
+        self.store.set_epoch_deadline(FIRST_SLICE_TICKS);
+
+        let handling = self
+            .guest
+            .wasmill_plugin_handler()
+            .call_handle(&mut self.store, value.as_deref());
+        let ended = self.clock.limit(self.timeout, handling).await;
+
+        let host = self.store.data_mut();
+        let answer = conclude(host, ended);
+        host.limiter.settle();
+        mem::swap(&mut host.call, call);
+        call.message.value = value;
+        if answer.is_ok() && host.limiter.used() <= self.bloated_at {
+            self.calls_left = calls_left - 1;
+        }
+        match answer {
+            Ok(Ok(outputs)) => Outcome::Succeeded(outputs),
+            Ok(Err(GuestFailure::Permanent(reason))) => {
+                Outcome::Failed(Failure::permanent(&reason))
+            }
+            Ok(Err(GuestFailure::Transient(retry))) => {
+                let after = Duration::from_millis(retry.after_ms.unwrap_or(0));
+                Outcome::Failed(Failure::new(
+                    FailureKind::Transient { after },
+                    &retry.reason,
+                ))
+            }
+            Err(Stopped::Failed(failure)) => Outcome::Failed(failure),
+            Err(Stopped::NoRoom) => Outcome::NoRoom,
+        }
+    }
+
+    pub(super) fn is_reusable(&self) -> bool {
+        self.calls_left > 0
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        self.store.data().limiter.used()
+    }
+
+    pub(super) fn release_spare_memory(&mut self) {
+        self.store.data_mut().limiter.settle();
+    }
+}
+
+/// Logs what the guest printed, and tells its answer from the ways in which it was stopped.
+fn conclude<T>(host: &mut Host, ended: Option<wasmtime::Result<T>>) -> Result<T, Stopped> {
+    let last_words = host.end_log();
+    match ended {
+        Some(Ok(answer)) => Ok(answer),
+        Some(Err(error)) => Err(explain(&error, last_words)),
+        None => {
+            let timeout = format_duration(host.blueprint.stage.timeout);
+            Err(Stopped::Failed(Failure::transient(&format!(
+                "timed out after {timeout}"
+            ))))
+        }
+    }
+}
+
+#[cold]
+fn explain(error: &wasmtime::Error, last_words: Option<String>) -> Stopped {
+    let cause = error.root_cause().to_string();
+    Stopped::Failed(if let Some(overrun) = error.downcast_ref::<Overrun>() {
+        match overrun {
+            Overrun::Budget => return Stopped::NoRoom,
+            Overrun::StageLimit(_) => Failure::new(FailureKind::Crash, &cause),
+        }
+    } else if error.is::<Denied>() {
+        Failure::permanent(&cause)
+    } else if cause.contains("fuel allocated for hostcalls") {
+        // wasmtime keeps this error's type private.
+        let limit = ByteSize(limits::CALL_BYTES as u64);
+        Failure::permanent(&format!(
+            "it handed the host more than the limit of {limit} at once"
+        ))
+    } else {
+        let printed = last_words
+            .map(|text| format!("; it printed: {text}"))
+            .unwrap_or_default();
+        Failure::new(
+            FailureKind::Crash,
+            &format!("the plugin trapped: {cause}{printed}"),
+        )
+    })
+}

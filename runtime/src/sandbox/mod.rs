@@ -1,0 +1,101 @@
+//! Runs plugins under wasmtime: takes a [`Call`], and returns its outputs or a [`Failure`].
+
+mod budget;
+mod cache;
+mod call;
+mod host;
+mod instance;
+mod limiter;
+mod plugin;
+mod pool;
+mod time_slice;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use wasmtime::Engine;
+use wasmtime::component::Linker;
+
+pub use self::bindings::wasmill::plugin::types::{Field, Header as OutputHeader, Output};
+pub use self::call::{Call, Failure, Origin, Outcome};
+pub use self::instance::Instance;
+pub use self::pool::{Need, Pool};
+use self::{budget::Budget, host::Host, instance::Blueprint, plugin::Plugin};
+use crate::config::{Config, Pipeline, PluginSource, Problem, Stage};
+
+mod bindings {
+    wasmtime::component::bindgen!({
+        path: "../guest-sdk/wit",
+        world: "stage",
+        imports: {
+            "wasmill:plugin/log": trappable,
+            "wasmill:plugin/state": trappable,
+            "wasmill:plugin/timers": trappable,
+        },
+        exports: { default: async },
+    });
+}
+
+/// What all stages of a process share: the compiler, compiled plugins, and the instance budget.
+pub struct Sandbox {
+    linker: Linker<Host>,
+    plugins: HashMap<PluginSource, Plugin>,
+    budget: Arc<Budget>,
+    workers: usize,
+}
+
+impl Sandbox {
+    pub fn new(config: &Config) -> anyhow::Result<Self> {
+        let mut settings = wasmtime::Config::new();
+        settings
+            .epoch_interruption(true)
+            .concurrency_support(false)
+            .cache(cache::open());
+        // A 64-bit memory has no guard region, and no stage may use more than 4 GiB anyway.
+        settings.wasm_memory64(false);
+        let engine = Engine::new(&settings)?;
+        let budget = Budget::new(config.runtime.memory);
+        time_slice::start_ticking(&engine)?;
+        budget.start_sweeping()?;
+        Ok(Self {
+            linker: host::linker(&engine)?,
+            plugins: HashMap::new(),
+            budget,
+            workers: config.runtime.workers,
+        })
+    }
+
+    /// Compiles the stage's plugin and runs its `init` once, so that a bad one is refused here.
+    pub async fn load(&mut self, pipeline: &Pipeline, stage: &Stage) -> Result<Arc<Pool>, Problem> {
+        let plugin = match self.plugins.get(&stage.plugin) {
+            Some(plugin) => plugin.clone(),
+            None => Plugin::load(&self.linker, &stage.plugin).map_err(|refusal| {
+                stage.place.problem(
+                    format!("stage {:?}: {}", stage.name, refusal.cause),
+                    refusal.fix,
+                )
+            })?,
+        };
+        self.plugins.insert(stage.plugin.clone(), plugin.clone());
+
+        let blueprint = Blueprint {
+            plugin,
+            stage: stage.clone(),
+            pipeline: pipeline.name.clone(),
+            input: pipeline.input.clone(),
+        };
+        let pool = Pool::new(blueprint, self.budget.clone(), self.workers);
+        let first = pool.take(0, Need::Any).await.map_err(|failure| {
+            stage.place.problem(
+                format!(
+                    "stage {:?} could not start: {}",
+                    stage.name,
+                    failure.printable()
+                ),
+                "check the stage's settings, and its memory and timeout",
+            )
+        })?;
+        pool.put_back(0, first);
+        Ok(pool)
+    }
+}

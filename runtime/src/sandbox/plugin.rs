@@ -1,0 +1,175 @@
+//! From a plugin's name to compiled code that is known to fit the host.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use bytesize::ByteSize;
+use wasi_preview1_component_adapter_provider::{
+    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME as ADAPTER_NAME,
+    WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER as ADAPTER,
+};
+use wasmtime::component::{Component, Linker};
+use wit_component::ComponentEncoder;
+
+use super::bindings::StagePre;
+use super::host::Host;
+use crate::config::{PluginSource, did_you_mean};
+use crate::limits;
+
+macro_rules! builtins {
+    ($($name:literal),*) => {
+        &[$(($name, include_bytes!(concat!("../../../plugins/built/", $name, ".wasm")))),*]
+    };
+}
+
+const BUILTINS: &[(&str, &[u8])] = builtins!["fault", "match", "template", "validate"];
+const WORLD_FIX: &str = "build it with a wasmill SDK, or from the world `stage` in plugin.wit";
+
+#[derive(Clone)]
+pub struct Plugin {
+    pub code: StagePre<Host>,
+    pub memories: usize,
+}
+
+pub struct Refusal {
+    pub cause: String,
+    pub fix: String,
+}
+
+fn refusal(cause: String, fix: &str) -> Refusal {
+    Refusal {
+        cause,
+        fix: fix.into(),
+    }
+}
+
+impl Plugin {
+    pub fn load(linker: &Linker<Host>, source: &PluginSource) -> Result<Self, Refusal> {
+        let (name, bytes) = match source {
+            PluginSource::Builtin(name) => (format!("builtin:{name}"), Cow::from(builtin(name)?)),
+            PluginSource::File(path) => (path.display().to_string(), read(path)?.into()),
+        };
+        Self::compile(linker, &bytes).map_err(|Refusal { cause, fix }| Refusal {
+            cause: format!("{name} {cause}"),
+            fix,
+        })
+    }
+
+    fn compile(linker: &Linker<Host>, bytes: &[u8]) -> Result<Self, Refusal> {
+        let bytes = match bytes {
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Cow::from(wrap_module(bytes)?),
+            [0, b'a', b's', b'm', ..] => bytes.into(),
+            _ => {
+                return Err(refusal(
+                    "is not a WebAssembly file".into(),
+                    "name the .wasm file that the build wrote",
+                ));
+            }
+        };
+        let component = Component::from_binary(linker.engine(), &bytes).map_err(invalid)?;
+
+        let shape = component.component_type();
+        let exports: Vec<&str> = shape
+            .exports(linker.engine())
+            .map(|(name, _)| name)
+            .collect();
+        if !exports
+            .iter()
+            .any(|name| name.starts_with("wasmill:plugin/handler@"))
+        {
+            let found = if exports.is_empty() {
+                "nothing".into()
+            } else {
+                format!("{exports:?}")
+            };
+            return Err(wrong_world(format!(
+                "it exports {found} instead of wasmill:plugin/handler"
+            )));
+        }
+        let code = linker.instantiate_pre(&component).and_then(StagePre::new);
+        let code = code.map_err(|error| wrong_world(format!("{error:#}")))?;
+
+        let memories = component
+            .resources_required()
+            .map_or(u32::MAX, |needs| needs.num_memories);
+        if memories > limits::PLUGIN_MEMORIES {
+            let cause = format!(
+                "has more linear memories than the limit of {}",
+                limits::PLUGIN_MEMORIES
+            );
+            return Err(refusal(cause, "compose fewer components into it"));
+        }
+        Ok(Self {
+            code,
+            memories: memories as usize,
+        })
+    }
+}
+
+fn builtin(name: &str) -> Result<&'static [u8], Refusal> {
+    let names = || BUILTINS.iter().map(|(name, _)| *name);
+    let found = BUILTINS.iter().find(|(known, _)| *known == name);
+    found.map(|(_, bytes)| *bytes).ok_or_else(|| Refusal {
+        cause: "wasmill has no such built-in plugin".into(),
+        fix: match did_you_mean(name, names()) {
+            Some(known) => format!("did you mean \"builtin:{known}\"?"),
+            None => format!(
+                "the built-in plugins are {}",
+                names().collect::<Vec<_>>().join(", ")
+            ),
+        },
+    })
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Refusal> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| {
+        file.take(limits::PLUGIN_BYTES as u64 + 1)
+            .read_to_end(&mut bytes)
+    });
+    match read {
+        Ok(length) if length <= limits::PLUGIN_BYTES => Ok(bytes),
+        Ok(_) => Err(refusal(
+            format!(
+                "{} is larger than the limit of {}",
+                path.display(),
+                ByteSize(limits::PLUGIN_BYTES as u64)
+            ),
+            "build it for release, without debug information",
+        )),
+        Err(error) => Err(refusal(
+            format!("cannot read {}: {error}", path.display()),
+            "build the plugin first; its path is relative to the config file",
+        )),
+    }
+}
+
+/// Makes a component of a core module that embeds its world, as compilers leave it.
+fn wrap_module(module: &[u8]) -> Result<Vec<u8>, Refusal> {
+    let (stripped, _) = wit_component::metadata::decode(module).map_err(invalid)?;
+    if stripped.is_none() {
+        return Err(wrong_world(
+            "it is a core module with no world embedded".into(),
+        ));
+    }
+    ComponentEncoder::default()
+        .module(module)
+        .and_then(|encoder| encoder.adapter(ADAPTER_NAME, ADAPTER)?.encode())
+        .map_err(|error| wrong_world(format!("{error:#}")))
+}
+
+fn invalid(error: impl std::fmt::Display) -> Refusal {
+    refusal(
+        format!("is not valid WebAssembly: {error:#}"),
+        "build it again; the file may be cut short",
+    )
+}
+
+fn wrong_world(detail: String) -> Refusal {
+    refusal(
+        format!("is not of the world wasmill:plugin/stage: {detail}"),
+        WORLD_FIX,
+    )
+}

@@ -1,0 +1,233 @@
+//! A stage's instances. Holding one is what counts against the stage's `concurrency`.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use parking_lot::Mutex;
+
+use super::Failure;
+use super::budget::{Budget, Cost, Reservation};
+use super::instance::{Blueprint, Instance, Stopped};
+
+/// Which instance will do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    Any,
+    /// One that has served no call.
+    Fresh,
+    /// A fresh one with the stage's whole memory limit set aside, so that it is sure to fit.
+    WholeLimit,
+}
+
+/// One worker's idle instances, on a cache line of their own. The most recently used is on top.
+#[derive(Default)]
+#[repr(align(128))]
+struct Shelf(Mutex<Idle>);
+
+#[derive(Default)]
+struct Idle {
+    #[expect(
+        clippy::vec_box,
+        reason = "instances move on every call, and are large"
+    )]
+    instances: Vec<Box<Instance>>,
+    fewest_since_sweep: usize,
+}
+
+pub struct Pool {
+    blueprint: Arc<Blueprint>,
+    budget: Arc<Budget>,
+    shelves: Box<[Shelf]>,
+    /// Instances that exist, idle or not.
+    seats: Arc<AtomicUsize>,
+    /// What the last new instance used after `init`.
+    starting_bytes: AtomicUsize,
+    /// Calls that found no idle instance wait here, first come first served.
+    line: tokio::sync::Mutex<()>,
+    in_line: AtomicUsize,
+    /// 1 while the first in line can get no instance. Nobody may then pass it.
+    blocked: AtomicUsize,
+}
+
+enum Grant {
+    Idle(Box<Instance>),
+    Room(Reservation),
+}
+
+impl Pool {
+    pub(super) fn new(blueprint: Blueprint, budget: Arc<Budget>, workers: usize) -> Arc<Self> {
+        let pool = Arc::new(Self {
+            blueprint: Arc::new(blueprint),
+            budget,
+            shelves: (0..workers).map(|_| Shelf::default()).collect(),
+            seats: Arc::default(),
+            starting_bytes: AtomicUsize::new(0),
+            line: tokio::sync::Mutex::new(()),
+            in_line: AtomicUsize::new(0),
+            blocked: AtomicUsize::new(0),
+        });
+        pool.budget.register(&pool);
+        pool
+    }
+
+    pub fn waiting_calls(&self) -> usize {
+        self.in_line.load(SeqCst)
+    }
+
+    /// The quick way to an instance, which shares no writes with other workers.
+    pub fn try_take(&self, worker: usize) -> Option<Box<Instance>> {
+        if self.blocked.load(SeqCst) > 0 {
+            None
+        } else {
+            self.shelves[worker].pop()
+        }
+    }
+
+    /// Waits for an instance, or for room to make one. Fails if a new one fails to start.
+    pub async fn take(&self, worker: usize, mut need: Need) -> Result<Box<Instance>, Failure> {
+        loop {
+            let reservation = match self.wait_in_line(worker, need).await {
+                Grant::Idle(instance) => return Ok(instance),
+                Grant::Room(reservation) => reservation,
+            };
+            match Instance::new(&self.blueprint, reservation).await {
+                Ok(instance) => {
+                    self.starting_bytes.store(instance.memory(), SeqCst);
+                    return Ok(instance);
+                }
+                Err(Stopped::Failed(failure)) => return Err(failure),
+                Err(Stopped::NoRoom) => need = Need::WholeLimit,
+            }
+        }
+    }
+
+    /// Keeps the instance for another call, unless it is spent or another stage needs its room.
+    pub fn put_back(&self, worker: usize, mut instance: Box<Instance>) {
+        let anyone_blocked = || self.budget.blocked_pools.load(SeqCst) > 0;
+        if !instance.is_reusable()
+            || (anyone_blocked() && self.must_give_way(self.seats().saturating_sub(1)))
+        {
+            return;
+        }
+        instance.release_spare_memory();
+        self.shelves[worker].0.lock().instances.push(instance);
+        if anyone_blocked() {
+            self.budget.freed.notify_waiters();
+        }
+    }
+
+    async fn wait_in_line(&self, worker: usize, need: Need) -> Grant {
+        let _in_line = Counted::new(&self.in_line);
+        let _first = self.line.lock().await;
+        if let Some(grant) = self.grant(worker, need) {
+            return grant;
+        }
+        // Declared first, so that it rings after this pool has stopped counting as blocked.
+        let _unblocking = RingOnDrop(&self.budget);
+        let _blocked = (
+            Counted::new(&self.blocked),
+            Counted::new(&self.budget.blocked_pools),
+        );
+        loop {
+            let mut freed = pin!(self.budget.freed.notified());
+            freed.as_mut().enable();
+            if let Some(grant) = self.grant(worker, need) {
+                return grant;
+            }
+            freed.await;
+        }
+    }
+
+    fn grant(&self, worker: usize, need: Need) -> Option<Grant> {
+        let Blueprint { stage, plugin, .. } = &*self.blueprint;
+        if need == Need::Any {
+            if let Some(instance) = self.take_idle(worker) {
+                return Some(Grant::Idle(instance));
+            }
+        } else if self.seats() >= stage.concurrency {
+            drop(self.take_idle(worker));
+        }
+        if self.seats() >= stage.concurrency || self.must_give_way(self.seats()) {
+            return None;
+        }
+        let bytes = if need == Need::WholeLimit {
+            stage.memory
+        } else {
+            self.starting_bytes.load(SeqCst)
+        };
+        let cost = Cost {
+            bytes,
+            mappings: 3 + 4 * plugin.memories,
+        };
+        self.budget.reserve(cost, &self.seats).map(Grant::Room)
+    }
+
+    /// Whether a stage with fewer than `seats` instances is waiting for room. The poorest goes
+    /// first, or a busy stage would keep the whole budget, and starve the next one in its chain.
+    fn must_give_way(&self, seats: usize) -> bool {
+        self.budget.pools().iter().any(|other| {
+            let waits_for_room =
+                other.blocked.load(SeqCst) > 0 && other.seats() < other.blueprint.stage.concurrency;
+            !std::ptr::eq(&**other, self) && waits_for_room && other.seats() < seats
+        })
+    }
+
+    fn seats(&self) -> usize {
+        self.seats.load(SeqCst)
+    }
+
+    /// From any shelf, that worker's first.
+    pub(super) fn take_idle(&self, worker: usize) -> Option<Box<Instance>> {
+        self.shelves[worker..]
+            .iter()
+            .chain(&self.shelves[..worker])
+            .find_map(Shelf::pop)
+    }
+
+    /// Ends the instances that no call has used since the last sweep, but for one per worker.
+    pub(super) fn drop_unused(&self) {
+        for shelf in &self.shelves {
+            let mut idle = shelf.0.lock();
+            let count = idle.fewest_since_sweep.saturating_sub(1);
+            let unused: Vec<_> = idle.instances.drain(..count).collect();
+            idle.fewest_since_sweep = idle.instances.len();
+            drop(idle);
+            drop(unused);
+        }
+    }
+}
+
+impl Shelf {
+    fn pop(&self) -> Option<Box<Instance>> {
+        let mut idle = self.0.lock();
+        let instance = idle.instances.pop();
+        idle.fewest_since_sweep = idle.fewest_since_sweep.min(idle.instances.len());
+        instance
+    }
+}
+
+/// Adds one to a count for as long as it lives, so that a cancelled wait leaves no trace.
+struct Counted<'a>(&'a AtomicUsize);
+
+impl<'a> Counted<'a> {
+    fn new(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, SeqCst);
+        Self(count)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
+/// Wakes the pools that were giving way to this one.
+struct RingOnDrop<'a>(&'a Budget);
+
+impl Drop for RingOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.freed.notify_waiters();
+    }
+}

@@ -1,0 +1,86 @@
+//! Shares a worker between guests that compute for long, and times each by what it was given.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Poll;
+use std::thread;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use tokio::time::{Instant, sleep};
+use wasmtime::{Engine, UpdateDeadline};
+
+const TICK: Duration = Duration::from_millis(5);
+/// The first tick may come at once, so two are needed for a short call never to be interrupted.
+pub const FIRST_SLICE_TICKS: u64 = 2;
+
+thread_local! {
+    /// Lets one interrupted guest through per turn of the worker, however many there are.
+    static TURNSTILE: Arc<Mutex<()>> = Arc::default();
+}
+
+pub fn start_ticking(engine: &Engine) -> std::io::Result<()> {
+    let engine = engine.weak();
+    thread::Builder::new()
+        .name("epochs".into())
+        .spawn(move || {
+            while engine.upgrade().inspect(Engine::increment_epoch).is_some() {
+                thread::sleep(TICK);
+            }
+        })?;
+    Ok(())
+}
+
+/// Knows whether an instance's call is interrupted, and so waiting through no fault of its own.
+#[derive(Clone, Default)]
+pub struct CallClock {
+    interrupted: Arc<AtomicBool>,
+}
+
+impl CallClock {
+    /// Suspends the guest until the worker has done its other work.
+    pub fn interrupt(&self) -> UpdateDeadline {
+        let (interrupted, turnstile) = (self.interrupted.clone(), TURNSTILE.with(Arc::clone));
+        UpdateDeadline::YieldCustom(
+            1,
+            Box::pin(async move {
+                interrupted.store(true, Relaxed);
+                let _turn = turnstile.lock().await;
+                tokio::task::yield_now().await;
+                interrupted.store(false, Relaxed);
+            }),
+        )
+    }
+
+    /// `None` if the call took longer than `timeout`, not counting its interruptions.
+    ///
+    /// The timer starts only when the call first waits, so that a quick one pays nothing for it.
+    pub async fn limit<T>(&self, timeout: Duration, call: impl Future<Output = T>) -> Option<T> {
+        let mut call = pin!(call);
+        let mut timer = None;
+        let mut interrupted_at: Option<Instant> = None;
+        poll_fn(|cx| {
+            let excused = interrupted_at.take().map(|at| at.elapsed());
+            if let Poll::Ready(result) = call.as_mut().poll(cx) {
+                return Poll::Ready(Some(result));
+            }
+            let timer = timer.get_or_insert_with(|| Box::pin(sleep(timeout)));
+            if let Some(excused) = excused {
+                let deadline = timer.deadline() + excused;
+                timer.as_mut().reset(deadline);
+            }
+            if !self.interrupted.load(Relaxed) {
+                return timer.as_mut().poll(cx).map(|()| None);
+            }
+            let now = *interrupted_at.insert(Instant::now());
+            if now >= timer.deadline() {
+                Poll::Ready(None)
+            } else {
+                Poll::Pending
+            }
+        })
+        .await
+    }
+}

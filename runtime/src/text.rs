@@ -1,0 +1,50 @@
+//! Shows text from records and plugins without letting it act on a log or a terminal.
+
+use std::fmt::{self, Write};
+
+/// Displays bytes on one line, with control characters and invalid UTF-8 escaped.
+pub struct Printable<'a>(pub &'a [u8]);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for chunk in self.0.utf8_chunks() {
+            for character in chunk.valid().chars() {
+                if character.is_control() {
+                    write!(f, "{}", character.escape_default())?;
+                } else {
+                    f.write_char(character)?;
+                }
+            }
+            write!(f, "{}", chunk.invalid().escape_ascii())?;
+        }
+        Ok(())
+    }
+}
+
+/// At most `bytes` of `text`, ending in an ellipsis if it was cut.
+pub fn shortened(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    format!(
+        "{}…",
+        &text[..text.floor_char_boundary(bytes - '…'.len_utf8())]
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn line_breaks_escapes_and_invalid_bytes_are_shown_as_text() {
+        let shown = Printable(b"caf\xc3\xa9\n\x1b[2J\xff").to_string();
+        assert_eq!(shown, r"café\n\u{1b}[2J\xff");
+    }
+
+    #[test]
+    fn text_is_cut_between_characters() {
+        assert_eq!(shortened("éééé", 6), "é…");
+        assert_eq!(shortened("éééé", 8), "éééé");
+    }
+}

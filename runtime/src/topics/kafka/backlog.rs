@@ -1,0 +1,52 @@
+//! Tells when pipelines have nothing left to do, whichever processes did it.
+
+use std::thread;
+use std::time::Duration;
+
+use super::client::Consumer;
+use super::cluster::{Cluster, REQUEST_WAIT};
+use crate::config::Pipeline;
+
+const INTERVAL: Duration = Duration::from_millis(100);
+
+/// Blocks until every group has committed to the end of its input.
+pub fn wait_until_drained(cluster: &Cluster, pipelines: &[Pipeline]) -> anyhow::Result<()> {
+    let groups = pipelines
+        .iter()
+        .map(|pipeline| Consumer::new(&cluster.settings.fetcher(&pipeline.group)));
+    let groups = groups.collect::<anyhow::Result<Vec<_>>>()?;
+    // The pipelines report an outage themselves.
+    while !is_drained(cluster, pipelines, &groups)
+        .inspect_err(|error| tracing::debug!("{error:#}"))
+        .unwrap_or(false)
+    {
+        thread::sleep(INTERVAL);
+    }
+    Ok(())
+}
+
+fn is_drained(
+    cluster: &Cluster,
+    pipelines: &[Pipeline],
+    groups: &[Consumer],
+) -> anyhow::Result<bool> {
+    let partitions = |pipeline: &Pipeline| {
+        anyhow::Ok((0..cluster.describe(&pipeline.input)?.partitions).collect::<Vec<_>>())
+    };
+    // All commits are read before any end, so what one pipeline wrote for another is counted.
+    let mut commits = Vec::new();
+    for (pipeline, group) in pipelines.iter().zip(groups) {
+        commits.push(group.commits(&pipeline.input, &partitions(pipeline)?, REQUEST_WAIT)?);
+    }
+    for (pipeline, commits) in pipelines.iter().zip(commits) {
+        let ends = cluster.log_ends(&pipeline.input, &partitions(pipeline)?)?;
+        if !commits
+            .iter()
+            .map(|commit| commit.as_ref().map(|commit| commit.offset))
+            .eq(ends.into_iter().map(Some))
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,309 @@
+//! A producer that copies each record once, hears only of failures, and commits without polling.
+
+use std::ffi::{CString, c_void};
+use std::ptr;
+use std::time::Duration;
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use rdkafka::bindings::{
+    self as ffi, rd_kafka_vtype_t as Tag, rd_kafka_vu_s__bindgen_ty_1 as Argument,
+};
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{DeliveryResult, Producer, ProducerContext, ThreadedProducer};
+use rdkafka::types::RDKafka;
+use rdkafka::{ClientConfig, ClientContext, Message as _, TopicPartitionList};
+use wasmill_core::message::{Header, Message};
+
+use super::{Membership, Observer, Owned, Trouble, text};
+
+/// A record to send, in borrowed parts.
+#[derive(Clone, Copy, Default)]
+pub struct Outgoing<'a> {
+    /// `None` lets the key choose.
+    pub partition: Option<i32>,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: &'a [Header],
+    pub last_header: Option<(&'a str, &'a [u8])>,
+    pub timestamp_ms: Option<i64>,
+}
+
+impl<'a> From<&'a Message> for Outgoing<'a> {
+    fn from(message: &'a Message) -> Self {
+        let Message {
+            key,
+            value,
+            headers,
+            timestamp_ms,
+        } = message;
+        Self {
+            key: key.as_deref(),
+            value: value.as_deref(),
+            headers,
+            timestamp_ms: *timestamp_ms,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Default)]
+struct Callbacks {
+    observer: Observer,
+    first_failure: Mutex<Option<Trouble>>,
+}
+
+impl ClientContext for Callbacks {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
+        self.observer.log(level, facility, text);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.observer.error(error, reason);
+    }
+}
+
+impl ProducerContext for Callbacks {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, message)) = result {
+            let mut first = self.first_failure.lock();
+            // One failure purges the rest of the transaction, and their reports may come first.
+            let is_purge = |trouble: &Trouble| {
+                matches!(
+                    trouble.code,
+                    RDKafkaErrorCode::PurgeQueue | RDKafkaErrorCode::PurgeInflight
+                )
+            };
+            if first.as_ref().is_none_or(is_purge) {
+                *first = Some(cannot_write(message.topic(), error.clone().into()));
+            }
+        }
+    }
+}
+
+fn cannot_write(topic: &str, Trouble { code, .. }: Trouble) -> Trouble {
+    Trouble {
+        code,
+        reason: format!("cannot write to topic {topic}: {code}"),
+    }
+}
+
+pub struct Writer {
+    // Dropped in this order, as topics must go before their client.
+    topics: Vec<(String, Owned<ffi::rd_kafka_topic_t>)>,
+    producer: ThreadedProducer<Callbacks>,
+}
+
+impl Writer {
+    /// [`Self::send`] names each topic by its position in `topics`.
+    pub fn new<'a>(
+        config: &ClientConfig,
+        topics: impl IntoIterator<Item = &'a str>,
+    ) -> anyhow::Result<Self> {
+        let mut writer = Self {
+            topics: Vec::new(),
+            producer: config.create_with_context(Callbacks::default())?,
+        };
+        for topic in topics {
+            let name = CString::new(topic)?;
+            // SAFETY: the client is alive, and the caller of this function owns the handle.
+            let handle = unsafe {
+                Owned::new(
+                    ffi::rd_kafka_topic_new(writer.native(), name.as_ptr(), ptr::null_mut()),
+                    ffi::rd_kafka_topic_destroy,
+                )
+            };
+            writer.topics.push((
+                topic.into(),
+                handle.with_context(|| format!("cannot write to topic {topic}"))?,
+            ));
+        }
+        Ok(writer)
+    }
+
+    pub fn observer(&self) -> &Observer {
+        &self.producer.context().observer
+    }
+
+    /// Queues a record. A failure after that shows in [`Self::flush`].
+    pub fn send(&self, topic: usize, record: Outgoing<'_>) -> Result<(), Trouble> {
+        let (name, handle) = &self.topics[topic];
+        let memory = |bytes: Option<&[u8]>| {
+            let (start, size) = parts(bytes);
+            Argument {
+                mem: ffi::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 {
+                    ptr: start.cast_mut(),
+                    size,
+                },
+            }
+        };
+        let headers = header_list(&record);
+        let arguments = [
+            (Tag::RD_KAFKA_VTYPE_RKT, Argument { rkt: handle.get() }),
+            (
+                Tag::RD_KAFKA_VTYPE_PARTITION,
+                Argument {
+                    i32_: record.partition.unwrap_or(-1),
+                },
+            ),
+            (
+                Tag::RD_KAFKA_VTYPE_MSGFLAGS,
+                Argument {
+                    i: ffi::RD_KAFKA_MSG_F_COPY,
+                },
+            ),
+            (Tag::RD_KAFKA_VTYPE_KEY, memory(record.key)),
+            (Tag::RD_KAFKA_VTYPE_VALUE, memory(record.value)),
+            (
+                Tag::RD_KAFKA_VTYPE_TIMESTAMP,
+                Argument {
+                    i64_: record.timestamp_ms.unwrap_or(0),
+                },
+            ),
+            (
+                Tag::RD_KAFKA_VTYPE_HEADERS,
+                Argument {
+                    headers: headers.as_ref().map_or(ptr::null_mut(), Owned::get),
+                },
+            ),
+        ]
+        .map(|(vtype, u)| ffi::rd_kafka_vu_t { vtype, u });
+        // SAFETY: each argument has the type that its tag says, and the key and value are copied.
+        let sent = unsafe {
+            check(ffi::rd_kafka_produceva(
+                self.native(),
+                arguments.as_ptr(),
+                arguments.len(),
+            ))
+        };
+        if sent.is_ok() {
+            // The record has taken the list over.
+            std::mem::forget(headers);
+        }
+        sent.map_err(|trouble| {
+            self.failure()
+                .unwrap_or_else(|| cannot_write(name, trouble))
+        })
+    }
+
+    /// The first record that could not be delivered since the transaction began.
+    pub fn failure(&self) -> Option<Trouble> {
+        self.producer.context().first_failure.lock().clone()
+    }
+
+    /// Succeeds once the broker has acknowledged all that was sent.
+    pub fn flush(&self, wait: Duration) -> Result<(), Trouble> {
+        // SAFETY: the client is alive. The crate's own flush polls in steps of 100 ms.
+        let code = RDKafkaErrorCode::from(unsafe {
+            ffi::rd_kafka_flush(self.native(), wait.as_millis() as i32)
+        });
+        match self.failure() {
+            Some(trouble) => Err(trouble),
+            None if code == RDKafkaErrorCode::NoError => Ok(()),
+            None => Err(code.into()),
+        }
+    }
+
+    /// Also aborts what an earlier producer with the same transactional id left open.
+    pub fn init_transactions(&self, wait: Duration) -> Result<(), Trouble> {
+        Ok(self.producer.init_transactions(wait)?)
+    }
+
+    /// Offsets go first: that fences a stale owner before it writes, and avoids a retry of 20 ms.
+    pub fn begin(
+        &self,
+        offsets: &TopicPartitionList,
+        membership: &Membership,
+        wait: Duration,
+    ) -> Result<(), Trouble> {
+        *self.producer.context().first_failure.lock() = None;
+        self.producer.begin_transaction()?;
+        // SAFETY: all three objects are alive, and librdkafka copies the last two.
+        unsafe {
+            check(ffi::rd_kafka_send_offsets_to_transaction(
+                self.native(),
+                offsets.ptr(),
+                membership.0.get(),
+                wait.as_millis() as i32,
+            ))
+        }
+    }
+
+    pub fn commit(&self, wait: Duration) -> Result<(), Trouble> {
+        // SAFETY: the client is alive. The crate's own commit flushes in steps of 100 ms.
+        unsafe {
+            check(ffi::rd_kafka_commit_transaction(
+                self.native(),
+                wait.as_millis() as i32,
+            ))
+        }
+    }
+
+    pub fn abort(&self, wait: Duration) -> Result<(), Trouble> {
+        Ok(self.producer.abort_transaction(wait)?)
+    }
+
+    fn native(&self) -> *mut RDKafka {
+        self.producer.client().native_ptr()
+    }
+}
+
+fn parts(bytes: Option<&[u8]>) -> (*const c_void, usize) {
+    bytes.map_or((ptr::null(), 0), |bytes| {
+        (bytes.as_ptr().cast(), bytes.len())
+    })
+}
+
+fn header_list(record: &Outgoing<'_>) -> Option<Owned<ffi::rd_kafka_headers_t>> {
+    let count = record.headers.len() + usize::from(record.last_header.is_some());
+    if count == 0 {
+        return None;
+    }
+    // SAFETY: the caller of this function owns the list.
+    let list = unsafe {
+        Owned::new(
+            ffi::rd_kafka_headers_new(count),
+            ffi::rd_kafka_headers_destroy,
+        )
+    }?;
+    let headers = record
+        .headers
+        .iter()
+        .map(|header| (&header.name[..], header.value.as_deref()));
+    for (name, value) in headers.chain(
+        record
+            .last_header
+            .map(|(name, value)| (name.as_bytes(), Some(value))),
+    ) {
+        let (value, length) = parts(value);
+        // SAFETY: the list is alive, and copies exactly the lengths that it is given.
+        unsafe {
+            ffi::rd_kafka_header_add(
+                list.get(),
+                name.as_ptr().cast(),
+                name.len() as isize,
+                value,
+                length as isize,
+            )
+        };
+    }
+    Some(list)
+}
+
+/// # Safety
+/// The caller must own `error`, which is null on success.
+unsafe fn check(error: *mut ffi::rd_kafka_error_t) -> Result<(), Trouble> {
+    // SAFETY: promised by the caller; the error owns its string.
+    unsafe {
+        Owned::new(error, ffi::rd_kafka_error_destroy).map_or(Ok(()), |error| {
+            let code = ffi::rd_kafka_error_code(error.get()).into();
+            Err(Trouble {
+                code,
+                reason: text(ffi::rd_kafka_error_string(error.get())),
+            })
+        })
+    }
+}

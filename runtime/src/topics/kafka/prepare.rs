@@ -1,0 +1,131 @@
+//! Sees to it that the topics a command needs exist and can keep the promises.
+
+use std::collections::HashMap;
+
+use anyhow::{bail, ensure};
+
+use super::Cluster;
+use super::admin::{Admin, Existing};
+use crate::config::Pipeline;
+use crate::limits::{DEAD_LETTER_HEADER_BYTES, MIB};
+use crate::topics::TopicRules;
+
+/// Holds the largest done-set, and a dead letter of a record that was compressed in its topic.
+const OWN_TOPIC_BYTES: usize = 8 * MIB;
+
+pub type Topics = HashMap<String, TopicRules>;
+
+/// Verifies every topic of `pipelines`, and creates their own.
+pub async fn prepare_pipelines(
+    cluster: &Cluster,
+    pipelines: &[Pipeline],
+    create_missing: bool,
+) -> anyhow::Result<Topics> {
+    let admin = Admin::new(cluster)?;
+    let mut topics = Topics::new();
+    // One that reads another's dead letters goes after the one that creates them.
+    let mut in_order: Vec<&Pipeline> = pipelines.iter().collect();
+    in_order.sort_by_key(|reader| {
+        pipelines
+            .iter()
+            .any(|writer| writer.dead_letter_topic() == reader.input)
+    });
+
+    for pipeline in in_order {
+        let input = users_topic(&admin, &pipeline.input, None, create_missing).await?;
+        for name in pipeline.output_topics() {
+            topics.insert(
+                name.into(),
+                users_topic(&admin, name, Some(&input), create_missing)
+                    .await?
+                    .rules(),
+            );
+        }
+
+        let dead_letter_bytes = input.rules().max_batch_bytes + DEAD_LETTER_HEADER_BYTES;
+        let dead_letters = OwnTopic {
+            name: pipeline.dead_letter_topic(),
+            least_bytes: dead_letter_bytes,
+            settings: &[],
+        };
+        // Small segments let compaction keep up, which keeps a restore short.
+        let segments = [("segment.bytes", "67108864"), ("segment.ms", "3600000")];
+        let state = OwnTopic {
+            name: pipeline.state_topic(),
+            least_bytes: OWN_TOPIC_BYTES,
+            settings: &segments,
+        };
+        for own in [dead_letters, state] {
+            let rules = own.prepare(&admin, &input).await?;
+            topics.insert(own.name, rules);
+        }
+    }
+    Ok(topics)
+}
+
+pub async fn prepare_topic(
+    cluster: &Cluster,
+    name: &str,
+    create_missing: bool,
+) -> anyhow::Result<TopicRules> {
+    Ok(
+        users_topic(&Admin::new(cluster)?, name, None, create_missing)
+            .await?
+            .rules(),
+    )
+}
+
+async fn users_topic(
+    admin: &Admin<'_>,
+    name: &str,
+    like: Option<&Existing>,
+    create_missing: bool,
+) -> anyhow::Result<Existing> {
+    match admin.find(name).await? {
+        Some(existing) => Ok(existing),
+        None if create_missing => admin.create(name, like, &[]).await,
+        None => bail!("topic {name} does not exist\n  help: create it, or pass --create-topics"),
+    }
+}
+
+struct OwnTopic<'a> {
+    name: String,
+    least_bytes: usize,
+    settings: &'a [(&'a str, &'a str)],
+}
+
+impl OwnTopic<'_> {
+    async fn prepare(&self, admin: &Admin<'_>, input: &Existing) -> anyhow::Result<TopicRules> {
+        let Self {
+            name,
+            least_bytes,
+            settings,
+        } = self;
+        let bytes = OWN_TOPIC_BYTES
+            .max(*least_bytes)
+            .min(i32::MAX as usize)
+            .to_string();
+        let topic = match admin.find(name).await? {
+            Some(existing) => existing,
+            None => {
+                let required = [("cleanup.policy", "compact"), ("max.message.bytes", &bytes)];
+                admin
+                    .create(name, Some(input), &[&required, *settings].concat())
+                    .await?
+            }
+        };
+        let fix = format!("help: kafka-configs --alter --topic {name} --add-config");
+        ensure!(
+            topic.setting("cleanup.policy") == "compact",
+            "topic {name} has cleanup.policy={}, under which its records would expire\n  {fix} cleanup.policy=compact",
+            topic.setting("cleanup.policy")
+        );
+        let rules = topic.rules();
+        ensure!(
+            rules.max_batch_bytes >= (*least_bytes).min(i32::MAX as usize),
+            "topic {name} has max.message.bytes={}, and needs at least {least_bytes}\n  {fix} max.message.bytes={bytes}",
+            rules.max_batch_bytes
+        );
+        Ok(rules)
+    }
+}

@@ -1,0 +1,245 @@
+//! The in-process log behind `run --input`: a queue per pipeline, which keeps nothing.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::Notify;
+use wasmill_core::checkpoint::Lineage;
+use wasmill_core::id::TopicId;
+use wasmill_core::message::{Header, Message};
+use wasmill_core::progress::Progress;
+
+use super::{
+    CommitError, Connection, Destinations, Event, ID_HEADER, PartitionCommit, Record, Resume, Sink,
+    Source, TopicRules, now_ms,
+};
+use crate::config::Pipeline;
+use crate::limits::MIB;
+
+/// Unread records at which [`Log::feed`] waits, so that a large input is never all in memory.
+const UNREAD_BYTES: usize = 8 * MIB;
+
+/// Takes the records that reach topics which no pipeline reads.
+pub trait Spill: Send + 'static {
+    fn record(&mut self, topic: &str, record: &Record) -> std::io::Result<()>;
+    fn flush(&mut self) -> std::io::Result<()>;
+}
+
+pub struct Log {
+    queues: Mutex<Queues>,
+    spill: Mutex<Box<dyn Spill>>,
+    has_room: Condvar,
+    committed: Notify,
+    /// Differs on each run, so that two inputs never share message ids.
+    topic_id: TopicId,
+}
+
+#[derive(Default)]
+struct Queues {
+    readers: Vec<Reader>,
+    ends: HashMap<String, i64>,
+    unread_bytes: usize,
+}
+
+struct Reader {
+    topic: String,
+    unread: VecDeque<Record>,
+    committed: i64,
+    bell: Arc<Notify>,
+}
+
+impl Queues {
+    /// Gives the record back if no pipeline reads the topic.
+    fn append(&mut self, topic: &str, mut message: Message) -> Option<Record> {
+        let end = match self.ends.get_mut(topic) {
+            Some(end) => end,
+            None => self.ends.entry(topic.to_owned()).or_default(),
+        };
+        let offset = std::mem::replace(end, *end + 1);
+        message.timestamp_ms.get_or_insert_with(now_ms);
+        let mut spilled = true;
+        for reader in self
+            .readers
+            .iter_mut()
+            .filter(|reader| reader.topic == topic)
+        {
+            if reader.unread.is_empty() {
+                reader.bell.notify_one();
+            }
+            self.unread_bytes += message.footprint();
+            reader.unread.push_back(Record {
+                offset,
+                message: message.clone(),
+            });
+            spilled = false;
+        }
+        spilled.then_some(Record { offset, message })
+    }
+}
+
+impl Log {
+    pub fn new(spill: impl Spill) -> Arc<Self> {
+        Arc::new(Self {
+            queues: Mutex::default(),
+            spill: Mutex::new(Box::new(spill)),
+            has_room: Condvar::new(),
+            committed: Notify::new(),
+            topic_id: TopicId(fastrand::u128(..)),
+        })
+    }
+
+    /// Every pipeline must connect before anything is fed.
+    pub fn connect(self: &Arc<Self>, pipeline: &Pipeline) -> Connection<LocalSource, LocalSink> {
+        let bell = Arc::new(Notify::new());
+        let readers = &mut self.queues.lock().readers;
+        let reader = readers.len();
+        readers.push(Reader {
+            topic: pipeline.input.clone(),
+            unread: VecDeque::new(),
+            committed: 0,
+            bell: bell.clone(),
+        });
+        let destinations = Destinations::of(pipeline, |_| TopicRules::ANYTHING);
+        Connection {
+            source: LocalSource {
+                log: self.clone(),
+                reader,
+                bell,
+                assigned: false,
+            },
+            sink: LocalSink {
+                log: self.clone(),
+                reader,
+                destinations: destinations.clone(),
+            },
+            destinations,
+        }
+    }
+
+    /// Appends to a pipeline's input. Blocks while the pipelines are far behind.
+    pub fn feed(&self, topic: &str, message: Message) {
+        let mut queues = self.queues.lock();
+        if queues.unread_bytes >= UNREAD_BYTES {
+            self.has_room.wait_while(&mut queues, |queues| {
+                queues.unread_bytes >= UNREAD_BYTES / 2
+            });
+        }
+        queues.append(topic, message);
+    }
+
+    /// Waits until every pipeline has committed all of its input.
+    pub async fn drained(&self) {
+        let is_drained = |queues: &Queues| {
+            queues.readers.iter().all(|reader| {
+                reader.committed >= queues.ends.get(&reader.topic).copied().unwrap_or(0)
+            })
+        };
+        while !is_drained(&self.queues.lock()) {
+            self.committed.notified().await;
+        }
+    }
+}
+
+pub struct LocalSource {
+    log: Arc<Log>,
+    reader: usize,
+    bell: Arc<Notify>,
+    assigned: bool,
+}
+
+impl Source for LocalSource {
+    fn next_event(&mut self) -> anyhow::Result<Option<Event>> {
+        let lineage = Lineage {
+            topic_id: self.log.topic_id,
+            first_partitions: 1,
+        };
+        let first_call = !std::mem::replace(&mut self.assigned, true);
+        Ok(first_call.then(|| {
+            Event::Assigned(Resume {
+                partition: 0,
+                partitions: 1,
+                lineage,
+                progress: Progress::starting_at(0),
+            })
+        }))
+    }
+
+    fn read(&mut self, _: i32, mut take: impl FnMut(Record) -> bool) -> Option<i64> {
+        let mut queues = self.log.queues.lock();
+        while let Some(record) = queues.readers[self.reader].unread.pop_front() {
+            queues.unread_bytes -= record.message.footprint();
+            if !take(record) {
+                break;
+            }
+        }
+        if queues.unread_bytes < UNREAD_BYTES / 2 {
+            self.log.has_room.notify_one();
+        }
+        None
+    }
+
+    async fn changed(&mut self) {
+        self.bell.notified().await;
+    }
+
+    fn reload(&mut self, _: i32) {
+        unreachable!("a commit to the in-process log is never in doubt");
+    }
+
+    fn release(&mut self) {
+        unreachable!("the in-process log revokes nothing");
+    }
+
+    fn leave(self) {}
+}
+
+pub struct LocalSink {
+    log: Arc<Log>,
+    reader: usize,
+    destinations: Destinations,
+}
+
+impl LocalSink {
+    fn write(&self, commit: &PartitionCommit<'_>) -> std::io::Result<()> {
+        let mut spill = self.log.spill.lock();
+        for write in commit.writes.iter().flatten() {
+            let mut message = write.message.clone();
+            message
+                .headers
+                .extend(write.id.map(|id| Header::new(ID_HEADER, Some(&id.text()))));
+            let topic = &self.destinations[write.topic].name;
+            let unread = self.log.queues.lock().append(topic, message);
+            unread.map_or(Ok(()), |record| spill.record(topic, &record))?;
+        }
+        spill.flush()
+    }
+}
+
+impl Sink for LocalSink {
+    type Membership = ();
+
+    fn membership(&mut self) -> Result<(), CommitError> {
+        Ok(())
+    }
+
+    async fn commit(
+        &mut self,
+        (): (),
+        partitions: &[PartitionCommit<'_>],
+    ) -> Result<(), CommitError> {
+        for commit in partitions {
+            self.write(commit).map_err(|error| {
+                CommitError::Fatal(anyhow::Error::new(error).context("cannot print"))
+            })?;
+            self.log.queues.lock().readers[self.reader].committed = commit.checkpoint.watermark;
+        }
+        self.log.committed.notify_one();
+        Ok(())
+    }
+
+    fn lease(&self) -> Duration {
+        Duration::from_secs(24 * 60 * 60)
+    }
+}

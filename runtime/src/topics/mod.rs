@@ -1,0 +1,131 @@
+//! The seam between the engine and whatever holds the records: Kafka, or the in-process log.
+
+pub mod kafka;
+pub mod local;
+mod rules;
+
+use std::time::{Duration, SystemTime};
+
+use wasmill_core::checkpoint::{Checkpoint, Lineage};
+use wasmill_core::id::{MessageId, TopicId};
+use wasmill_core::message::Message;
+use wasmill_core::progress::Progress;
+
+pub use self::rules::{Destination, Destinations, Shape, TopicRules, TopicSlot};
+
+/// The header that carries a message's id.
+pub const ID_HEADER: &str = "wasmill-id";
+
+pub fn now_ms() -> i64 {
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .map_or(0, |elapsed| elapsed.as_millis() as i64)
+}
+
+#[derive(Debug)]
+pub struct Record {
+    pub offset: i64,
+    pub message: Message,
+}
+
+/// One pipeline's ends of the seam.
+pub struct Connection<In, Out> {
+    pub source: In,
+    pub sink: Out,
+    pub destinations: Destinations,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    /// The partition is ours, and can be read from where `progress` stands.
+    Assigned(Resume),
+    /// The group wants these back, and waits for [`Source::release`].
+    /// If they are `lost`, another process may own them already.
+    Revoked { partitions: Vec<i32>, lost: bool },
+    /// The broker deleted records before they were read. Reading goes on at `log_start`.
+    Deleted { partition: i32, log_start: i64 },
+    /// What was read of the partition no longer matches its log. It waits for [`Source::reload`].
+    Invalidated { partition: i32 },
+}
+
+#[derive(Debug)]
+pub struct Resume {
+    pub partition: i32,
+    /// How many partitions the input has.
+    pub partitions: i32,
+    pub lineage: Lineage,
+    pub progress: Progress,
+}
+
+/// A pipeline's input. No method but `leave` waits for the network.
+pub trait Source: Send + 'static {
+    /// An error stops the process.
+    fn next_event(&mut self) -> anyhow::Result<Option<Event>>;
+
+    /// Offers the records at hand to `take`, until it returns false. Returns the offset at which
+    /// the log ends for now, if that was reached.
+    fn read(&mut self, partition: i32, take: impl FnMut(Record) -> bool) -> Option<i64>;
+
+    /// Waits until there may be an event or a record.
+    fn changed(&mut self) -> impl Future<Output = ()>;
+
+    /// Starts the partition over from its last commit, with a new [`Event::Assigned`].
+    fn reload(&mut self, partition: i32);
+
+    /// Hands over the partitions of the last [`Event::Revoked`].
+    fn release(&mut self);
+
+    /// Leaves the group, waiting only briefly for it to take note.
+    fn leave(self);
+}
+
+/// A record to write.
+#[derive(Debug)]
+pub struct Write {
+    pub topic: TopicSlot,
+    pub message: Message,
+    /// Goes out as a last header, which saves building one for each record.
+    pub id: Option<MessageId>,
+}
+
+/// One input partition's share of a transaction.
+pub struct PartitionCommit<'a> {
+    pub partition: i32,
+    pub topic_id: TopicId,
+    pub checkpoint: Checkpoint,
+    pub writes: &'a [Vec<Write>],
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CommitError {
+    /// Nothing was written. The group has moved on, and may or may not leave us our partitions.
+    #[error("the group is rebalancing")]
+    Fenced,
+    /// Nothing was written, so the same round can be tried again.
+    #[error("{0:#}")]
+    Aborted(anyhow::Error),
+    /// What is in memory can no longer be trusted, and the partitions must start over.
+    #[error("{0:#}")]
+    Reload(anyhow::Error),
+    /// Stops the process.
+    #[error("{0:#}")]
+    Fatal(anyhow::Error),
+}
+
+/// A pipeline's only writer.
+pub trait Sink: Send + 'static {
+    /// Proof of group membership at one moment, by which the broker fences a stale commit.
+    type Membership;
+
+    fn membership(&mut self) -> Result<Self::Membership, CommitError>;
+
+    /// Writes all of it or none of it.
+    fn commit(
+        &mut self,
+        membership: Self::Membership,
+        partitions: &[PartitionCommit<'_>],
+    ) -> impl Future<Output = Result<(), CommitError>>;
+
+    /// For how long a commit proves that the group has not given our partitions to another.
+    fn lease(&self) -> Duration;
+}
