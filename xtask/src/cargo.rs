@@ -1,0 +1,47 @@
+//! The tasks that run Cargo on the main workspace.
+
+use std::env;
+use std::process::Command;
+
+use anyhow::Result;
+use wasmill_cluster::{Cluster, Options, TEST_BROKERS_VARIABLE};
+
+use crate::toolchain::run;
+use crate::{root, target_dir};
+
+/// Most tests wait rather than compute, so this many fit on two cores.
+const TESTS_AT_ONCE: &str = "4";
+
+pub fn test(args: &[String]) -> Result<()> {
+    // A missing Java is reported before the long build, and the broker does not idle through it.
+    wasmill_cluster::jars()?;
+    run(&mut cargo("test --workspace --no-run"))?;
+
+    let cluster = Cluster::start(Options::for_tests())?;
+    let threads = env::var_os("RUST_TEST_THREADS").unwrap_or(TESTS_AT_ONCE.into());
+    run(
+        cargo("test --workspace --no-fail-fast -- --include-ignored")
+            .args(args)
+            .env("RUST_TEST_THREADS", threads)
+            .env(TEST_BROKERS_VARIABLE, cluster.bootstrap()),
+    )
+}
+
+pub fn lint() -> Result<()> {
+    run(&mut cargo("fmt --all --check"))?;
+    run(&mut cargo(
+        "clippy --workspace --all-targets -- -D warnings",
+    ))
+}
+
+pub fn bench(args: &[String]) -> Result<()> {
+    run(&mut cargo("build --release -p wasmill -p wasmill-bench"))?;
+    run(Command::new(target_dir().join("release/wasmill-bench")).args(args))
+}
+
+fn cargo(args: &str) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.args(args.split(' ')).current_dir(root());
+    command.env("CARGO_TARGET_DIR", target_dir());
+    command
+}
