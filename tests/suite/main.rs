@@ -1,0 +1,27 @@
+//! Drives the wasmill binary from outside, as its users do. `docs/development.md` tells how to run
+//! and add tests.
+
+mod support;
+
+mod acceptance;
+mod backpressure;
+mod chains;
+mod check;
+mod codecs;
+mod compile_cache;
+mod dead_letters;
+mod failures;
+mod input_changes;
+mod instances;
+mod local_input;
+mod message_ids;
+mod offsets;
+mod outputs;
+mod rebalance;
+mod records;
+mod sandbox;
+mod security;
+mod send_and_tail;
+mod sessions;
+mod shutdown;
+mod topics;
