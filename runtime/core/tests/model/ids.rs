@@ -20,5 +20,8 @@ fn every_part_of_a_messages_path_changes_its_id() {
 #[test]
 fn ids_stay_the_same_between_releases() {
     let record = MessageId::of_partition("chat", "chat.in", TopicId(0xfeed), 3).child(42);
-    assert_eq!(record.at_stage(StageSalt::new("nlu")).to_string(), "b08b5edd0cefa2cb231e8204b1240590");
+    assert_eq!(
+        record.at_stage(StageSalt::new("nlu")).to_string(),
+        "b08b5edd0cefa2cb231e8204b1240590"
+    );
 }

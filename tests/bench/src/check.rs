@@ -1,0 +1,89 @@
+//! Reads an output as a `read_committed` client, and checks each record of it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use wasmill::topics::kafka::{Scan, Scanned};
+
+use crate::bench::Bench;
+use crate::load::Chat;
+use crate::workload::{PARTITIONS, Workload};
+
+pub struct Checker {
+    scan: Scan,
+    next_seq: Vec<u64>,
+}
+
+pub enum Checked {
+    Record {
+        partition: i32,
+        offset: i64,
+        sent: u64,
+    },
+    End {
+        partition: i32,
+    },
+}
+
+impl Checker {
+    pub fn new(bench: &Bench, workload: &Workload, topic: &str) -> Result<Self> {
+        let scan = Scan::new(
+            &bench.cluster.settings.fetcher("checker"),
+            topic,
+            (0..PARTITIONS).map(|partition| (partition, 0)),
+        )?;
+        Ok(Self {
+            scan,
+            next_seq: vec![0; workload.sessions as usize],
+        })
+    }
+
+    /// Fails on a record that is repeated, out of order, after a gap, or wrongly handled.
+    pub fn next(&mut self) -> Result<Checked> {
+        let (partition, record) = match self
+            .scan
+            .next(Duration::from_secs(30))?
+            .context("the output stopped coming")?
+        {
+            Scanned::Record { partition, record } => (partition, record),
+            Scanned::End { partition } => return Ok(Checked::End { partition }),
+        };
+        let value = record.message.value.context("an output has no value")?;
+        let Chat {
+            session,
+            seq,
+            sent,
+            text,
+            length,
+        } = serde_json::from_slice(&value)?;
+        let expected = &mut self.next_seq[session[1..].parse::<usize>()?];
+        ensure!(
+            seq == *expected,
+            "session {session} has {seq} where {expected} belongs"
+        );
+        ensure!(
+            length == Some(text.len()),
+            "record {seq} of session {session} was not handled"
+        );
+        *expected += 1;
+        Ok(Checked::Record {
+            partition,
+            offset: record.offset,
+            sent,
+        })
+    }
+
+    /// The offsets of all records, by partition.
+    pub fn read_to_end(mut self) -> Result<Vec<Vec<i64>>> {
+        let mut offsets = vec![Vec::new(); PARTITIONS as usize];
+        while !self.scan.is_finished() {
+            match self.next()? {
+                Checked::Record {
+                    partition, offset, ..
+                } => offsets[partition as usize].push(offset),
+                Checked::End { partition } => self.scan.finish(partition),
+            }
+        }
+        Ok(offsets)
+    }
+}
