@@ -56,10 +56,8 @@ fn empty_input_prints_nothing() {
 
 #[test]
 fn records_print_with_text_as_strings_and_other_bytes_in_base64() {
-    let mill = local(&pass_through())
-        .stdin(b"\xc3\xa9\n\xff\n")
-        .exits_with(0);
-    let stdout = mill.stdout();
+    let sent = [Record::of("é"), Record::of([0xff])];
+    let stdout = run_local(&pass_through(), &sent).mill.stdout();
     let fields = |line| {
         let record: Value = serde_json::from_str(line).unwrap();
         json!(["topic", "partition", "offset", "key", "value"].map(|field| &record[field]))
@@ -107,7 +105,14 @@ fn printed_records_can_be_read_back() {
 fn a_malformed_record_is_reported_with_its_line() {
     let run = local(&pass_through()).args(["--format", "records"]);
     let mill = run.stdin("{}\n\n{}\nnot a record\n").exits_with(1);
-    mill.assert_says("line 4");
+    mill.assert_says("stdin:4");
+}
+
+#[test]
+fn a_line_that_is_not_utf8_is_reported_with_the_way_to_send_bytes() {
+    let mill = local(&pass_through()).stdin(b"one\n\xff\n").exits_with(1);
+    mill.assert_says("stdin:2");
+    mill.assert_says("--format records");
 }
 
 #[test]
@@ -123,4 +128,11 @@ fn the_configured_broker_is_never_contacted() {
     let config = pass_through().brokers(&broker.local_addr().unwrap().to_string());
     assert_eq!(values(local(&config).stdin("one\n")), ["one"]);
     assert_eq!(broker.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
+
+#[test]
+fn a_line_that_is_not_utf8_is_refused_by_number_after_the_earlier_ones_have_run() {
+    let mill = local(&pass_through()).stdin(b"fine\ncaf\xe9\n").exits_with(1);
+    mill.assert_says("line 2: the line is not UTF-8");
+    assert_eq!(mill.total("committed"), 1);
 }
