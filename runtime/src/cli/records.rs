@@ -76,6 +76,8 @@ struct Parsed {
 
 pub fn parse(line: &str) -> anyhow::Result<Message> {
     let Parsed { key, value, headers, .. } = serde_json::from_str(line).map_err(|error| {
+        // serde_json ends with its own position, and it has seen this line alone.
+        let error = error.to_string().replace("at line 1 column", "at column");
         anyhow!("not a record: {error}\n  help: write {{\"key\": \"k\", \"value\": \"v\", \"headers\": [[\"name\", \"value\"]]}}")
     })?;
     let headers = headers.into_iter().map(|(name, value)| Header {

@@ -51,7 +51,7 @@ pub fn run(job: &Job) -> Result<()> {
     let settings = &connect(&job.brokers)?.settings;
     let member = Consumer::new(&settings.member(&job.output))?;
     member.subscribe(&[&job.input])?;
-    let writer = Writer::new(
+    let mut writer = Writer::new(
         &settings.transactional_writer(&[], &job.output),
         [job.output.as_str()],
     )?;
@@ -64,7 +64,7 @@ pub fn run(job: &Job) -> Result<()> {
     let pending = Arc::new(Pending::default());
     let (input, to_commit) = (job.input.clone(), pending.clone());
     thread::spawn(move || {
-        let Err(error) = commit(&writer, &member, &input, &to_commit);
+        let Err(error) = commit(&mut writer, &member, &input, &to_commit);
         eprintln!("{error:#}");
         std::process::exit(1)
     });
@@ -144,7 +144,7 @@ fn handle(value: &[u8], wait_ms: u64, output: &mut Vec<u8>) -> Result<()> {
 }
 
 fn commit(
-    writer: &Writer,
+    writer: &mut Writer,
     member: &Consumer,
     input: &str,
     pending: &Pending,
@@ -158,8 +158,8 @@ fn commit(
             }
         }
         writer.begin(
-            &offsets,
-            &member.membership().context("not in the group")?,
+            offsets,
+            member.membership().context("not in the group")?,
             WAIT,
         )?;
         for Batch { bytes, ends, .. } in &batches {

@@ -20,6 +20,9 @@ const DEFAULTS: &[(&str, &str)] = &[
     // How soon new partitions are noticed.
     ("topic.metadata.refresh.interval.ms", "10000"),
     ("socket.keepalive.enable", "true"),
+    // Forgetting the brokers when all are down makes librdkafka redial without back-off, and
+    // strands a transaction on the forgotten coordinator.
+    ("metadata.recovery.strategy", "none"),
     // The buffer is ours; librdkafka needs to hold only enough to hide a round trip.
     ("queued.min.messages", "20000"),
     ("queued.max.messages.kbytes", "2048"),

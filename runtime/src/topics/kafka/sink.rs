@@ -98,8 +98,8 @@ impl KafkaSink {
     /// Does all of a transaction but its end.
     fn fill(
         &self,
-        writer: &Writer,
-        membership: &Membership,
+        writer: &mut Writer,
+        membership: Membership,
         partitions: &[PartitionCommit<'_>],
     ) -> Result<(), Trouble> {
         let mut offsets = TopicPartitionList::with_capacity(partitions.len());
@@ -108,7 +108,7 @@ impl KafkaSink {
             element.set_offset(Offset::Offset(commit.checkpoint.watermark))?;
             element.set_metadata(&commit.checkpoint.metadata);
         }
-        writer.begin(&offsets, membership, STEP_WAIT)?;
+        writer.begin(offsets, membership, REQUEST_WAIT)?;
 
         for commit in partitions {
             let beside_input =
@@ -156,14 +156,14 @@ impl Sink for KafkaSink {
         partitions: &[PartitionCommit<'_>],
     ) -> Result<(), CommitError> {
         self.check_input(partitions)?;
-        let writer = self
+        let mut writer = self
             .writer
             .take()
             .map_or_else(|| self.new_writer(), Ok)
             .map_err(CommitError::Aborted)?;
         let disruptions = writer.observer().disruptions();
 
-        let (result, ended) = match self.fill(&writer, &membership, partitions) {
+        let (result, ended) = match self.fill(&mut writer, membership, partitions) {
             Err(trouble) => (Err(refusal(trouble)), writer.abort(REQUEST_WAIT).is_ok()),
             Ok(()) => match writer.commit(STEP_WAIT) {
                 Ok(()) => (Ok(()), true),

@@ -2,6 +2,8 @@
 
 use std::ffi::{CString, c_void};
 use std::ptr;
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -95,6 +97,43 @@ pub struct Writer {
     // Dropped in this order, as topics must go before their client.
     topics: Vec<(String, Owned<ffi::rd_kafka_topic_t>)>,
     producer: ThreadedProducer<Callbacks>,
+    courier: Option<Courier>,
+}
+
+/// A thread that sends offsets, and can be left behind. That call ignores its timeout while the
+/// coordinator is down, and may not return even when it is back.
+struct Courier {
+    requests: mpsc::Sender<(TopicPartitionList, Membership)>,
+    answers: mpsc::Receiver<Result<(), Trouble>>,
+}
+
+impl Courier {
+    fn start(producer: ThreadedProducer<Callbacks>) -> Result<Self, Trouble> {
+        let (requests, inbox) = mpsc::channel::<(TopicPartitionList, Membership)>();
+        let (outbox, answers) = mpsc::channel();
+        let serve = move || {
+            inbox.iter().try_for_each(|(offsets, membership)| {
+                let client = producer.client().native_ptr();
+                // SAFETY: all three objects are alive, and librdkafka copies the last two.
+                outbox.send(unsafe {
+                    check(ffi::rd_kafka_send_offsets_to_transaction(
+                        client,
+                        offsets.ptr(),
+                        membership.0.get(),
+                        -1,
+                    ))
+                })
+            })
+        };
+        let started = thread::Builder::new()
+            .name("kafka-offsets".into())
+            .spawn(serve);
+        started.map_err(|error| Trouble {
+            code: RDKafkaErrorCode::Fail,
+            reason: format!("cannot start a thread: {error}"),
+        })?;
+        Ok(Self { requests, answers })
+    }
 }
 
 impl Writer {
@@ -105,6 +144,7 @@ impl Writer {
     ) -> anyhow::Result<Self> {
         let mut writer = Self {
             topics: Vec::new(),
+            courier: None,
             producer: config.create_with_context(Callbacks::default())?,
         };
         for topic in topics {
@@ -214,22 +254,29 @@ impl Writer {
 
     /// Offsets go first: that fences a stale owner before it writes, and avoids a retry of 20 ms.
     pub fn begin(
-        &self,
-        offsets: &TopicPartitionList,
-        membership: &Membership,
+        &mut self,
+        offsets: TopicPartitionList,
+        membership: Membership,
         wait: Duration,
     ) -> Result<(), Trouble> {
         *self.producer.context().first_failure.lock() = None;
         self.producer.begin_transaction()?;
-        // SAFETY: all three objects are alive, and librdkafka copies the last two.
-        unsafe {
-            check(ffi::rd_kafka_send_offsets_to_transaction(
-                self.native(),
-                offsets.ptr(),
-                membership.0.get(),
-                wait.as_millis() as i32,
-            ))
-        }
+        let courier = match &self.courier {
+            Some(courier) => courier,
+            None => self.courier.insert(Courier::start(self.producer.clone())?),
+        };
+        let answer = courier
+            .requests
+            .send((offsets, membership))
+            .ok()
+            .and_then(|()| courier.answers.recv_timeout(wait).ok());
+        answer.unwrap_or_else(|| {
+            self.courier = None;
+            Err(Trouble {
+                code: RDKafkaErrorCode::OperationTimedOut,
+                reason: "the group's coordinator does not answer".into(),
+            })
+        })
     }
 
     pub fn commit(&self, wait: Duration) -> Result<(), Trouble> {
