@@ -3,6 +3,7 @@
 //! Imports point one way: cli → engine → (topics, sandbox) → (config, metrics) → `wasmill-core`.
 
 pub mod cli;
+mod clock;
 pub mod config;
 mod engine;
 mod limits;

@@ -21,6 +21,8 @@ pub const INSTANCE_RESOURCES: usize = 1_000;
 pub const PLUGIN_MEMORIES: u32 = 8;
 /// The size of a plugin file. More is refused at load.
 pub const PLUGIN_BYTES: usize = 512 * MIB;
+/// Entries in a stage's cache, whose bytes its `memory` bounds. More fails `init`.
+pub const CACHE_ENTRIES: usize = 1_000;
 /// Calls after which an instance is replaced, since guests leak.
 pub const INSTANCE_CALLS: u32 = 1_000_000;
 

@@ -10,6 +10,8 @@ const ADDED_HEADERS: [&str; 9] = [
     "wasmill-key",
     "wasmill-timestamp",
     "wasmill-origin",
+    "wasmill-timer",
+    "wasmill-null-value",
     "wasmill-attempts",
     "wasmill-error",
 ];

@@ -55,7 +55,10 @@ fn null_empty_and_binary_keys_and_values_stay_distinct(run: Runner) {
         assert_eq!(seen.output.value, sent.value);
         let letter = seen.dead_letter;
         assert_eq!(letter.header_bytes("wasmill-key"), sent.key.as_deref());
-        assert_eq!(letter.value, sent.value);
+        // A null value would be a tombstone, which compaction erases.
+        assert!(letter.value.is_some());
+        let was_null = letter.header_bytes("wasmill-null-value").is_some();
+        assert_eq!(letter.value.filter(|_| !was_null), sent.value);
     }
 }
 

@@ -19,6 +19,9 @@ pub struct Lineage {
     /// The partitions that the topic had when the group began. Later ones are read from their
     /// start, even under `start = "latest"`.
     pub first_partitions: i32,
+    /// How many partitions the topic has, once this one holds state. Sessions would move away
+    /// from their state if that changed.
+    pub stateful_partitions: Option<i32>,
 }
 
 /// A partition's progress, ready to commit.
@@ -34,14 +37,10 @@ impl Checkpoint {
     pub fn of(progress: &Progress, lineage: Lineage) -> Self {
         let watermark = progress.watermark();
         let done_set = progress.done_set();
-        let Lineage {
-            topic_id,
-            first_partitions,
-        } = lineage;
-        let mut metadata = format!(
-            "wm{METADATA_VERSION}:{:x}:{first_partitions}:{watermark}:",
-            topic_id.0
-        );
+        let (topic_id, first) = (lineage.topic_id.0, lineage.first_partitions);
+        let stateful = lineage.stateful_partitions.unwrap_or(0);
+        let mut metadata =
+            format!("wm{METADATA_VERSION}:{topic_id:x}:{first}:{stateful}:{watermark}:");
         let overflow = if metadata.len() + (done_set.len() * 4).div_ceil(3) <= MAX_METADATA {
             BASE64.encode_string(done_set, &mut metadata);
             None
@@ -105,10 +104,11 @@ impl Stored {
     }
 
     fn parse_fields(fields: &str) -> Option<(i64, Self)> {
-        let mut fields = fields.splitn(4, ':');
+        let mut fields = fields.splitn(5, ':');
         let lineage = Lineage {
             topic_id: TopicId(u128::from_str_radix(fields.next()?, 16).ok()?),
             first_partitions: fields.next()?.parse().ok()?,
+            stateful_partitions: Some(fields.next()?.parse().ok()?).filter(|count| *count > 0),
         };
         let watermark = fields.next()?.parse().ok()?;
         let last = fields.next()?;
@@ -124,12 +124,6 @@ impl Stored {
 }
 
 impl Overflow {
-    /// The key of a partition's overflow records in the state topic: a format version, a kind of
-    /// record, and the partition.
-    pub fn key(partition: i32) -> Vec<u8> {
-        [&[OVERFLOW_VERSION, b'd'], &partition.to_be_bytes()[..]].concat()
-    }
-
     /// `None` unless `record` is the one that was committed with this metadata.
     pub fn open(&self, record: &[u8]) -> Option<Progress> {
         let done_set = record

@@ -45,6 +45,19 @@ impl MessageId {
         self.derive(stage.0)
     }
 
+    /// The id of the firing of a timer that this call set.
+    pub fn timer(self, name: &str) -> Self {
+        self.derive(!xxh3_128(name.as_bytes()))
+    }
+
+    pub(crate) fn to_bytes(self) -> [u8; 16] {
+        self.0.to_be_bytes()
+    }
+
+    pub(crate) fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(u128::from_be_bytes(bytes))
+    }
+
     fn derive(self, step: u128) -> Self {
         Self(xxh3_128(
             [self.0.to_le_bytes(), step.to_le_bytes()].as_flattened(),
@@ -55,7 +68,7 @@ impl MessageId {
     pub fn text(self) -> [u8; Self::TEXT_LEN] {
         const DIGITS: &[u8; 16] = b"0123456789abcdef";
         let mut text = [0; Self::TEXT_LEN];
-        for (pair, byte) in text.chunks_exact_mut(2).zip(self.0.to_be_bytes()) {
+        for (pair, byte) in text.chunks_exact_mut(2).zip(self.to_bytes()) {
             pair[0] = DIGITS[usize::from(byte >> 4)];
             pair[1] = DIGITS[usize::from(byte & 15)];
         }

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod checkpoint;
+mod codec;
 pub mod id;
 pub mod lanes;
 pub mod message;
@@ -10,3 +11,4 @@ mod offset_set;
 pub mod progress;
 pub mod retry;
 pub mod routing;
+pub mod state;

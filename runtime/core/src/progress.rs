@@ -1,5 +1,6 @@
 //! Which offsets of one partition are finished: the watermark, and the done-set beyond it.
 
+use crate::codec::{put_number, take_number};
 use crate::offset_set::{OffsetSet, Word};
 
 /// Keeps arithmetic on offsets from stored bytes clear of overflow. No log comes near it.
@@ -131,25 +132,4 @@ impl Progress {
             unfinished,
         })
     }
-}
-
-fn put_number(bytes: &mut Vec<u8>, mut number: i64) {
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
-}
-
-/// Reads at most 56 bits, so that sums with an offset cannot overflow.
-fn take_number(bytes: &mut &[u8]) -> Option<i64> {
-    let mut number = 0;
-    for shift in (0..56).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        number |= i64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
 }

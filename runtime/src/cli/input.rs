@@ -10,7 +10,7 @@ use wasmill_core::message::Message;
 
 use super::arguments::{Format, Lines};
 use super::{Usage, records};
-use crate::config::{JsonPointer, Pipeline, SessionSource};
+use crate::config::{JsonPointer, Pipeline, RecordPart, SessionSource};
 use crate::engine::json_session;
 use crate::limits::{KIB, LINE_BYTES};
 
@@ -38,7 +38,7 @@ impl Input {
             (path.display().to_string(), Box::new(file))
         };
         let session = pipeline.and_then(|pipeline| match &pipeline.session {
-            SessionSource::Json(pointer) => Some(pointer.clone()),
+            SessionSource::Part(RecordPart::Json(pointer)) => Some(pointer.clone()),
             _ => None,
         });
         Ok(Self {

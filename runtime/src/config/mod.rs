@@ -5,6 +5,7 @@
 //! one run finds every problem.
 
 mod client;
+mod dedup;
 mod expand;
 mod field;
 mod host;
@@ -30,6 +31,7 @@ mod wiring;
 use std::path::Path;
 use std::{panic, thread};
 
+pub use dedup::DEFAULT_WINDOW as DEFAULT_DEDUP_WINDOW;
 pub use model::*;
 pub use names::{check_brokers, check_topic_name};
 pub use problem::{Place, Problem, Problems, did_you_mean};

@@ -66,6 +66,7 @@ pub struct Pipeline {
     pub group: String,
     pub start: Start,
     pub session: SessionSource,
+    pub dedup: Option<Dedup>,
     /// Bytes of unfinished records per partition. Default: 16MiB.
     ///
     /// More lets other sessions run further past a stuck one. A full buffer stalls its partition.
@@ -93,6 +94,24 @@ impl Pipeline {
     }
 }
 
+/// Drops a session's records that repeat a business id.
+#[derive(Clone, Debug)]
+pub struct Dedup {
+    /// Never empty.
+    pub id: Vec<RecordPart>,
+    /// How long an id is remembered after it is first seen. Default: 24h.
+    pub window: Duration,
+    /// Whether the same id with another value is dropped too. Default: it is dead-lettered.
+    pub drop_conflicts: bool,
+}
+
+/// A string or an integer somewhere in a record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RecordPart {
+    Header(String),
+    Json(JsonPointer),
+}
+
 /// Where a new group begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
@@ -104,8 +123,7 @@ pub enum Start {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SessionSource {
     Key,
-    Header(String),
-    Json(JsonPointer),
+    Part(RecordPart),
     /// No order at all.
     None,
 }
@@ -135,6 +153,8 @@ pub struct Stage {
     /// Gives each call an instance of its own. Default: off.
     pub fresh_instance: bool,
     pub routes: Vec<Route>,
+    /// How long a session's state outlives its last message and timer. Default: for ever.
+    pub state_ttl: Option<Duration>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -7,7 +7,7 @@ use super::names::{NAME_HELP, TOPIC_HELP, check_group, check_name};
 use super::runtime::MemoryBudget;
 use super::table::Table;
 use super::wiring::Wiring;
-use super::{Pipeline, SessionSource, Stage, Start, check_topic_name, stage};
+use super::{Pipeline, RecordPart, SessionSource, Stage, Start, check_topic_name, dedup, stage};
 
 const DEFAULT_BUFFER: usize = 16 << 20;
 const MAX_BUFFER: u64 = 4 * GIB;
@@ -31,6 +31,15 @@ pub fn read(table: &mut Table<'_>, budget: &MemoryBudget) -> (Option<Pipeline>, 
     };
     let start = table.optional("start").and_then(start);
     let session = table.optional("session").and_then(session);
+    let dedup = table.optional("dedup").and_then(|field| {
+        if session == Some(SessionSource::None) {
+            field.report_key(
+                r#"dedup is per session, and session is "none""#,
+                "give the pipeline a session, which may be the id itself",
+            );
+        }
+        table.section("dedup", dedup::read)
+    });
     let buffer = table
         .optional("buffer")
         .and_then(|field| field.size(1..=MAX_BUFFER));
@@ -51,6 +60,7 @@ pub fn read(table: &mut Table<'_>, budget: &MemoryBudget) -> (Option<Pipeline>, 
             group: wiring.group.clone()?.value,
             start: start.unwrap_or(Start::Earliest),
             session: session.unwrap_or(SessionSource::Key),
+            dedup,
             buffer: buffer.map_or(DEFAULT_BUFFER, |buffer| buffer.value),
             stages: stages?,
         })
@@ -84,17 +94,25 @@ fn start(field: Field<'_>) -> Option<Start> {
 
 fn session(field: Field<'_>) -> Option<SessionSource> {
     let help = r#"write "key", "header:NAME", "json:/POINTER" or "none""#;
-    let session = field.parse(help, |text| match (text, text.split_once(':')) {
+    let session = field.parse(help, |text| match (text, record_part(text)) {
         ("key", _) => Ok(SessionSource::Key),
         ("none", _) => Ok(SessionSource::None),
-        (_, Some(("header" | "json", ""))) => Err("nothing follows the colon".to_owned()),
-        // It would match no record, and send them all to the dead letters.
-        (_, Some(("header", name))) if name != name.trim() => {
-            Err("the header's name has space around it".to_owned())
-        }
-        (_, Some(("header", name))) => Ok(SessionSource::Header(name.to_owned())),
-        (_, Some(("json", pointer))) => pointer.parse().map(SessionSource::Json),
-        _ => Err("not a source of sessions".to_owned()),
+        (_, Some(part)) => part.map(SessionSource::Part),
+        (_, None) => Err("not a source of sessions".to_owned()),
     })?;
     Some(session.value)
+}
+
+/// `None` unless `text` begins with `header:` or `json:`.
+pub fn record_part(text: &str) -> Option<Result<RecordPart, String>> {
+    Some(match text.split_once(':')? {
+        ("header" | "json", "") => Err("nothing follows the colon".to_owned()),
+        // It would match no record, and send them all to the dead letters.
+        ("header", name) if name != name.trim() => {
+            Err("the header's name has space around it".to_owned())
+        }
+        ("header", name) => Ok(RecordPart::Header(name.to_owned())),
+        ("json", pointer) => pointer.parse().map(RecordPart::Json),
+        _ => return None,
+    })
 }

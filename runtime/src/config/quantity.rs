@@ -12,6 +12,9 @@ use super::reader::Written;
 /// Far below where adding to an `Instant` or setting a timer overflows.
 const MAX_DURATION: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
+/// A hundred of humantime's years.
+const MAX_LIFETIME: Duration = Duration::from_secs(100 * 31_557_600);
+
 /// More than any duration in range needs. humantime panics on some sums near `u64::MAX` seconds,
 /// which take more digits than this.
 const MAX_DURATION_DIGITS: usize = 15;
@@ -21,10 +24,26 @@ pub const TICK: Duration = Duration::from_millis(1);
 
 impl Field<'_> {
     pub fn duration(&self, min: Duration) -> Option<Written<Duration>> {
-        let [low, high] = [min, MAX_DURATION].map(humantime::format_duration);
-        let help = format!(r#"write a duration from {low} to {high}, such as "250ms" or "5s""#);
+        self.duration_in(min..=MAX_DURATION, r#""250ms" or "5s""#)
+    }
+
+    /// How long something stored is kept.
+    pub fn lifetime(&self) -> Option<Duration> {
+        Some(
+            self.duration_in(TICK..=MAX_LIFETIME, r#""24h" or "90d""#)?
+                .value,
+        )
+    }
+
+    fn duration_in(
+        &self,
+        range: RangeInclusive<Duration>,
+        examples: &str,
+    ) -> Option<Written<Duration>> {
+        let [low, high] = [*range.start(), *range.end()].map(humantime::format_duration);
+        let help = format!("write a duration from {low} to {high}, such as {examples}");
         self.parse_scalar("a duration", &help, |text| {
-            within(parse_duration(text)?, min..=MAX_DURATION)
+            within(parse_duration(text)?, range)
         })
     }
 

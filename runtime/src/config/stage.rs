@@ -53,6 +53,9 @@ pub fn read(
     let routes = table
         .optional("routes")
         .map(|field| routes(field, route_topics));
+    let state_ttl = table
+        .optional("state_ttl")
+        .and_then(|field| field.lifetime());
 
     // Return early only from here on: a key that was never asked for is reported as unknown.
     let plugin = plugin?;
@@ -67,6 +70,7 @@ pub fn read(
         memory: memory.unwrap_or(DEFAULT_MEMORY.min(budget.bytes)),
         fresh_instance: fresh_instance.unwrap_or(false),
         routes: routes.unwrap_or_default(),
+        state_ttl,
     })
 }
 

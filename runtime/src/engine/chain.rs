@@ -56,7 +56,7 @@ impl Chain {
             .at_stage(self.plan.stages[0].salt);
         let origin = Origin {
             partition: self.assignment.partition,
-            offset,
+            offset: Some(offset),
         };
         let mut step = Step {
             stage: 0,
@@ -65,7 +65,7 @@ impl Chain {
                 session: None,
                 message,
                 origin,
-                attempt: 0,
+                ..Call::default()
             },
         };
         let mut effects = Effects::new(&self.assignment.growth, charge);
@@ -136,6 +136,10 @@ impl Chain {
                     return Some(effects.accept(&self.plan, step, outputs));
                 }
                 Outcome::Failed(failure) => failure,
+                Outcome::Postponed(wait) => {
+                    Box::pin(self.assignment.unless_drained(wait)).await?;
+                    continue;
+                }
                 Outcome::NoRoom => {
                     need = Need::WholeLimit;
                     continue;

@@ -15,22 +15,23 @@ pub fn compose(plan: &Plan, stage: &str, call: Call, failure: &Failure) -> Resul
     let Call {
         id,
         session,
-        message:
-            Message {
-                key,
-                value,
-                mut headers,
-                timestamp_ms,
-            },
+        message,
         origin,
         attempt,
+        timer,
+        ..
     } = call;
+    let Message {
+        key,
+        value,
+        mut headers,
+        timestamp_ms,
+    } = message;
     let id = id.text();
     let timestamp = timestamp_ms.map(|ms| ms.to_string());
-    let origin = format!(
-        "{}/{}/{}",
-        plan.pipeline.input, origin.partition, origin.offset
-    );
+    let origin = origin
+        .offset
+        .map(|offset| format!("{}/{}/{offset}", plan.pipeline.input, origin.partition));
     let error = shortened(&plan.secrets.redact(&failure.reason), limits::ERROR_BYTES);
     // Ours come last and begin with the version, so they can be told from the message's own,
     // even if that is itself a dead letter.
@@ -41,10 +42,14 @@ pub fn compose(plan: &Plan, stage: &str, call: Call, failure: &Failure) -> Resul
         Header::new("wasmill-session", session.as_deref()),
         Header::new("wasmill-key", key.as_deref()),
         Header::new("wasmill-timestamp", timestamp.as_deref().map(str::as_bytes)),
-        Header::new("wasmill-origin", Some(origin.as_bytes())),
+        Header::new("wasmill-origin", origin.as_deref().map(str::as_bytes)),
+        Header::new("wasmill-timer", timer.as_deref().map(str::as_bytes)),
+        Header::new("wasmill-null-value", value.is_none().then_some(b"true")),
         Header::new("wasmill-attempts", Some(attempt.to_string().as_bytes())),
         Header::new("wasmill-error", Some(error.as_bytes())),
     ]);
+    // A null value would be a tombstone, which compaction erases.
+    let value = value.or(Some(Vec::new()));
     let message = Message {
         key: Some(Key::from_slice(&id)),
         value,

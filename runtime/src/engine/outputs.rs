@@ -110,7 +110,7 @@ impl<'a> Effects<'a> {
                             session,
                             message,
                             origin: step.call.origin,
-                            attempt: 0,
+                            ..Call::default()
                         },
                     });
                 }

@@ -8,7 +8,7 @@ use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess,
 use serde_json::value::RawValue;
 use wasmill_core::message::{Key, Message};
 
-use crate::config::{JsonPointer, SessionSource};
+use crate::config::{JsonPointer, RecordPart, SessionSource};
 use crate::limits;
 
 /// The error is the reason for a dead letter.
@@ -27,18 +27,8 @@ pub fn session_of(
                     .into(),
             );
         }
-        SessionSource::Header(name) => {
-            let value = message
-                .header(name)
-                .and_then(|header| header.value.as_deref())
-                .filter(|value| !value.is_empty());
-            Some(Key::from_slice(value.ok_or_else(|| {
-                format!("no session: the header {name} is missing or empty")
-            })?))
-        }
-        SessionSource::Json(pointer) => {
-            let found = json_session(message.value.as_deref().unwrap_or_default(), pointer);
-            Some(found.map_err(|why| format!("no session: {why}"))?)
+        SessionSource::Part(part) => {
+            Some(find(message, part).map_err(|why| format!("no session: {why}"))?)
         }
     };
     match session {
@@ -48,6 +38,24 @@ pub fn session_of(
             limits::SESSION_BYTES
         )),
         session => Ok(session),
+    }
+}
+
+/// The error says why the part is not there.
+pub fn find(message: &Message, part: &RecordPart) -> Result<Key, String> {
+    match part {
+        RecordPart::Header(name) => {
+            let value = message
+                .header(name)
+                .and_then(|header| header.value.as_deref())
+                .filter(|value| !value.is_empty());
+            value
+                .map(Key::from_slice)
+                .ok_or_else(|| format!("the header {name} is missing or empty"))
+        }
+        RecordPart::Json(pointer) => {
+            json_session(message.value.as_deref().unwrap_or_default(), pointer)
+        }
     }
 }
 

@@ -1,39 +1,61 @@
 //! What goes into a plugin, and what can come back.
 
+use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use wasmill_core::id::MessageId;
 use wasmill_core::message::{Key, Message};
 use wasmill_core::retry::FailureKind;
+use wasmill_core::state::Draft;
 
 use super::Output;
 use crate::limits;
 use crate::text::{Printable, shortened};
 
 /// One message as a stage sees it.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Call {
     pub id: MessageId,
     pub session: Option<Key>,
     pub message: Message,
     pub origin: Origin,
     pub attempt: u32,
+    /// The name of the timer that is firing. The message's value is then the timer's.
+    pub timer: Option<String>,
+    /// Present if the plugin keeps state and the message has a session.
+    pub state: Option<Box<Draft>>,
+    /// Present if the stage can reach the outside.
+    pub tenure: Option<Arc<dyn Tenure>>,
+}
+
+/// Something to wait for that holds no instance.
+pub type Wait = Pin<Box<dyn Future<Output = ()> + Send>>;
+
+/// The engine's word that it still owns a call's partition.
+pub trait Tenure: Send + Sync {
+    /// `None` if an outside request may start now. Otherwise the wait until it may, which never
+    /// ends if the partition is lost.
+    fn doubt(self: Arc<Self>) -> Option<Wait>;
 }
 
 /// Where the record that began a chain was read.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Origin {
     pub partition: i32,
-    pub offset: i64,
+    /// `None` in a chain that a timer began.
+    pub offset: Option<i64>,
 }
 
-#[derive(Debug)]
 pub enum Outcome {
     Succeeded(Vec<Output>),
     Failed(Failure),
     /// The call was cancelled because it wanted to grow while the process had no memory to spare.
     /// That is no fault of the message, and spends no attempt.
     NoRoom,
+    /// The call failed through no fault of its message, and spends no attempt.
+    /// It is made again after the wait.
+    Postponed(Wait),
 }
 
 #[derive(Debug)]

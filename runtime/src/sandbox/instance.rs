@@ -11,7 +11,7 @@ use wasmtime::Store;
 
 use super::bindings::{self, wasmill::plugin::types::Failure as GuestFailure};
 use super::budget::Reservation;
-use super::host::{Denied, Host};
+use super::host::{Denied, Host, StageCache};
 use super::limiter::{Limiter, Overrun};
 use super::plugin::Plugin;
 use super::time_slice::{CallClock, FIRST_SLICE_TICKS};
@@ -25,6 +25,7 @@ pub struct Blueprint {
     pub stage: Stage,
     pub pipeline: String,
     pub input: String,
+    pub cache: StageCache,
 }
 
 /// Why a guest did not come back with an answer of its own.
@@ -71,6 +72,7 @@ impl Instance {
         let (guest, answer) = conclude(store.data_mut(), ended)?;
         answer.map_err(|reason| Stopped::Failed(Failure::permanent(&reason)))?;
 
+        store.data_mut().initialised = true;
         let used = store.data().limiter.used();
         Ok(Box::new(Self {
             store,
@@ -90,21 +92,29 @@ impl Instance {
     pub async fn handle(&mut self, call: &mut Call) -> Outcome {
         // Only a guest that returns may be called again.
         let calls_left = mem::take(&mut self.calls_left);
-        let value = call.message.value.take();
+        let (value, timer) = (call.message.value.take(), call.timer.take());
         mem::swap(&mut self.store.data_mut().call, call);
         self.store.set_epoch_deadline(FIRST_SLICE_TICKS);
 
-        let handling = self
-            .guest
-            .wasmill_plugin_handler()
-            .call_handle(&mut self.store, value.as_deref());
-        let ended = self.clock.limit(self.timeout, handling).await;
+        let (handler, store) = (self.guest.wasmill_plugin_handler(), &mut self.store);
+        let ended = match &timer {
+            None => {
+                self.clock
+                    .limit(self.timeout, handler.call_handle(store, value.as_deref()))
+                    .await
+            }
+            Some(name) => {
+                let firing =
+                    handler.call_on_timer(store, name, value.as_deref().unwrap_or_default());
+                Box::pin(self.clock.limit(self.timeout, firing)).await
+            }
+        };
 
         let host = self.store.data_mut();
         let answer = conclude(host, ended);
         host.limiter.settle();
         mem::swap(&mut host.call, call);
-        call.message.value = value;
+        (call.message.value, call.timer) = (value, timer);
         if answer.is_ok() && host.limiter.used() <= self.bloated_at {
             self.calls_left = calls_left - 1;
         }

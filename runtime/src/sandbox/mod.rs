@@ -17,7 +17,7 @@ use wasmtime::Engine;
 use wasmtime::component::Linker;
 
 pub use self::bindings::wasmill::plugin::types::{Field, Header as OutputHeader, Output};
-pub use self::call::{Call, Failure, Origin, Outcome};
+pub use self::call::{Call, Failure, Origin, Outcome, Tenure, Wait};
 pub use self::instance::Instance;
 pub use self::pool::{Need, Pool};
 use self::{budget::Budget, host::Host, instance::Blueprint, plugin::Plugin};
@@ -28,6 +28,7 @@ mod bindings {
         path: "../guest-sdk/wit",
         world: "stage",
         imports: {
+            "wasmill:plugin/cache": trappable,
             "wasmill:plugin/log": trappable,
             "wasmill:plugin/state": trappable,
             "wasmill:plugin/timers": trappable,
@@ -83,6 +84,7 @@ impl Sandbox {
             stage: stage.clone(),
             pipeline: pipeline.name.clone(),
             input: pipeline.input.clone(),
+            cache: Default::default(),
         };
         let pool = Pool::new(blueprint, self.budget.clone(), self.workers);
         let first = pool.take(0, Need::Any).await.map_err(|failure| {

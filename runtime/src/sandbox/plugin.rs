@@ -31,6 +31,8 @@ const WORLD_FIX: &str = "build it with a wasmill SDK, or from the world `stage` 
 pub struct Plugin {
     pub code: StagePre<Host>,
     pub memories: usize,
+    /// Whether it imports `state` or `timers`.
+    pub keeps_state: bool,
 }
 
 pub struct Refusal {
@@ -101,7 +103,11 @@ impl Plugin {
             );
             return Err(refusal(cause, "compose fewer components into it"));
         }
+        let keeps_state = shape.imports(linker.engine()).any(|(name, _)| {
+            name.starts_with("wasmill:plugin/state@") || name.starts_with("wasmill:plugin/timers@")
+        });
         Ok(Self {
+            keeps_state,
             code,
             memories: memories as usize,
         })

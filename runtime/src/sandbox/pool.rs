@@ -71,6 +71,15 @@ impl Pool {
         pool
     }
 
+    pub fn keeps_state(&self) -> bool {
+        self.blueprint.plugin.keeps_state
+    }
+
+    /// Whether its calls need a [`Tenure`](super::Tenure).
+    pub fn reaches_outside(&self) -> bool {
+        false
+    }
+
     pub fn waiting_calls(&self) -> usize {
         self.in_line.load(SeqCst)
     }

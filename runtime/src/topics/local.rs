@@ -13,8 +13,9 @@ use wasmill_core::progress::Progress;
 
 use super::{
     CommitError, Connection, Destinations, Event, ID_HEADER, PartitionCommit, Record, Resume, Sink,
-    Source, TopicRules, now_ms,
+    Source, TopicRules,
 };
+use crate::clock::now_ms;
 use crate::config::Pipeline;
 use crate::limits::MIB;
 
@@ -154,6 +155,7 @@ impl Source for LocalSource {
         let lineage = Lineage {
             topic_id: self.log.topic_id,
             first_partitions: 1,
+            stateful_partitions: None,
         };
         let first_call = !std::mem::replace(&mut self.assigned, true);
         Ok(first_call.then(|| {

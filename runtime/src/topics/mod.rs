@@ -4,7 +4,7 @@ pub mod kafka;
 pub mod local;
 mod rules;
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use wasmill_core::checkpoint::{Checkpoint, Lineage};
 use wasmill_core::id::{MessageId, TopicId};
@@ -15,12 +15,6 @@ pub use self::rules::{Destination, Destinations, Shape, TopicRules, TopicSlot};
 
 /// The header that carries a message's id.
 pub const ID_HEADER: &str = "wasmill-id";
-
-pub fn now_ms() -> i64 {
-    SystemTime::UNIX_EPOCH
-        .elapsed()
-        .map_or(0, |elapsed| elapsed.as_millis() as i64)
-}
 
 #[derive(Debug)]
 pub struct Record {

@@ -5,7 +5,7 @@
 
 use std::ops::Index;
 
-use super::now_ms;
+use crate::clock::now_ms;
 use crate::config::Pipeline;
 
 /// The most that Kafka adds to a record that is alone in its batch.

@@ -1,13 +1,12 @@
 use proptest::prelude::*;
-use wasmill_core::checkpoint::{
-    Checkpoint, DoneSet, Lineage, MAX_METADATA, Overflow, Stored, Unreadable,
-};
+use wasmill_core::checkpoint::{Checkpoint, DoneSet, Lineage, MAX_METADATA, Stored, Unreadable};
 use wasmill_core::id::TopicId;
 use wasmill_core::progress::Progress;
 
 pub const LINEAGE: Lineage = Lineage {
     topic_id: TopicId(0xfeed),
     first_partitions: 8,
+    stateful_partitions: None,
 };
 
 pub fn reopen(checkpoint: &Checkpoint) -> Progress {
@@ -39,7 +38,7 @@ fn left_to_run(mut progress: Progress, end: i64) -> Vec<i64> {
 
 #[test]
 fn format_1_is_written_and_read_as_documented() {
-    let metadata = "wm1:feed:8:3:BwABCAAAAAAAAAA";
+    let metadata = "wm1:feed:8:0:3:BwABCAAAAAAAAAA";
     let sample = Checkpoint {
         watermark: 3,
         metadata: metadata.into(),
@@ -50,11 +49,10 @@ fn format_1_is_written_and_read_as_documented() {
 
     let overflowed = Checkpoint {
         watermark: 3,
-        metadata: "wm1:feed:8:3:@69c7a55107f36adcfdbaf8ba138371a3".into(),
+        metadata: "wm1:feed:8:0:3:@69c7a55107f36adcfdbaf8ba138371a3".into(),
         overflow: Some(vec![1, 7, 0, 1, 8, 0, 0, 0, 0, 0, 0, 0]),
     };
     assert_eq!(left_to_run(reopen(&overflowed), 12), [3, 10, 11]);
-    assert_eq!(Overflow::key(258), [1, b'd', 0, 0, 1, 2]);
 }
 
 #[test]
@@ -93,7 +91,7 @@ fn foreign_metadata_is_ignored_and_our_own_is_never_guessed_at() {
         b"AgAAAYx",
         b"\xff\xfe",
         b"wmx:1",
-        b"wm1:feed:8:99:",
+        b"wm1:feed:8:0:99:",
     ] {
         assert!(Stored::parse(3, foreign).unwrap().is_none());
     }
@@ -102,7 +100,7 @@ fn foreign_metadata_is_ignored_and_our_own_is_never_guessed_at() {
         Unreadable::Newer("2".into())
     );
     assert_eq!(
-        Stored::parse(3, b"wm1:feed:8:3:BwAB").unwrap_err(),
+        Stored::parse(3, b"wm1:feed:8:0:3:BwAB").unwrap_err(),
         Unreadable::Damaged
     );
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use wasmill_core::retry::RetryPolicy;
 
 use super::{FULL, MINIMAL, load_text, stage_with};
-use crate::config::{PluginSource, Route, SessionSource, Start};
+use crate::config::{PluginSource, RecordPart, Route, SessionSource, Start};
 
 fn policy(attempts: Option<u32>, base_ms: u64, cap_ms: u64) -> RetryPolicy {
     RetryPolicy {
@@ -60,8 +60,11 @@ fn every_key_is_read() {
     assert_eq!(chat.state_topic(), "chat-v2.state");
     assert_eq!((chat.start, chat.buffer), (Start::Latest, 1));
     let pointer = "/user/id".parse().unwrap();
-    assert_eq!(chat.session, SessionSource::Json(pointer));
-    assert_eq!(triage.session, SessionSource::Header("tenant".into()));
+    assert_eq!(chat.session, SessionSource::Part(RecordPart::Json(pointer)));
+    assert_eq!(
+        triage.session,
+        SessionSource::Part(RecordPart::Header("tenant".into()))
+    );
     let absolute = PluginSource::File("/opt/triage.wasm".into());
     assert_eq!(triage.stages[0].plugin, absolute);
 

@@ -30,7 +30,7 @@ impl message::Host for Host {
             .call
             .message
             .timestamp_ms
-            .get_or_insert_with(crate::topics::now_ms)
+            .get_or_insert_with(crate::clock::now_ms)
     }
 
     fn attempt(&mut self) -> u32 {
@@ -42,7 +42,7 @@ impl message::Host for Host {
         Some(Position {
             topic: self.blueprint.input.clone(),
             partition: origin.partition,
-            offset: origin.offset,
+            offset: origin.offset?,
         })
     }
 }

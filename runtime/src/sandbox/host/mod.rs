@@ -1,8 +1,11 @@
 //! The host's side of a plugin's imports, one file per interface.
 
+mod cache;
 mod log;
 mod message;
+mod state;
 mod stdio;
+mod timers;
 mod ungranted;
 
 use std::sync::Arc;
@@ -11,6 +14,7 @@ use wasmtime::Engine;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
+pub use self::cache::StageCache;
 use self::stdio::Transcript;
 use super::Call;
 use super::bindings::{self, wasmill::plugin::types};
@@ -29,6 +33,8 @@ pub struct Host {
     /// The call in progress, less its value. Empty during `init`.
     pub call: Call,
     pub limiter: Limiter,
+    /// Whether `init` has returned.
+    pub initialised: bool,
     transcript: Transcript,
     wasi: WasiCtx,
     resources: ResourceTable,
@@ -53,6 +59,7 @@ impl Host {
             blueprint,
             call: Call::default(),
             limiter,
+            initialised: false,
             transcript,
             wasi,
             resources,

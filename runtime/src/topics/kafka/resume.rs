@@ -42,6 +42,7 @@ impl Resumer {
             let mut lineage = Lineage {
                 topic_id: topic.id,
                 first_partitions: 0,
+                stateful_partitions: None,
             };
             let progress = match commit {
                 Some(commit) => match self.parse(partition, &commit)? {
@@ -161,7 +162,7 @@ impl Resumer {
             topic,
             [(home, offsets.start)],
         )?;
-        let key = Overflow::key(partition);
+        let key = wasmill_core::state::StateKey::DoneSet.encode(partition);
         loop {
             let record = match scan
                 .next(REQUEST_WAIT)?

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, anyhow};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
-use wasmill_core::checkpoint::Overflow;
 use wasmill_core::id::TopicId;
+use wasmill_core::state::StateKey;
 
 use super::client::{Membership, Outgoing, Trouble, Writer};
 use super::cluster::{Cluster, REQUEST_WAIT};
@@ -125,7 +125,7 @@ impl KafkaSink {
                 writer.send(write.topic.0, record)?;
             }
             if let Some(done_set) = &commit.checkpoint.overflow {
-                let key = Overflow::key(commit.partition);
+                let key = StateKey::DoneSet.encode(commit.partition);
                 let partition = Some(beside_input(TopicSlot::STATE));
                 writer.send(
                     TopicSlot::STATE.0,
