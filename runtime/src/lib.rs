@@ -1,6 +1,6 @@
 //! The insides of the `wasmill` binary. This is no stable API; the benchmarks use its Kafka client.
 //!
-//! Imports point one way: cli → engine → (topics, sandbox) → (config, metrics) → `wasmill-core`.
+//! Imports point one way: cli → engine → (topics, sandbox) → state → (config, metrics) → `wasmill-core`.
 
 pub mod cli;
 mod clock;
@@ -9,6 +9,7 @@ mod engine;
 mod limits;
 mod metrics;
 mod sandbox;
+pub mod state;
 mod text;
 mod throttle;
 pub mod topics;

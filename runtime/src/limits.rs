@@ -52,6 +52,14 @@ pub const WAITING_CALLS: usize = 1_024;
 /// Records fetched and not yet in a buffer, per pipeline. Beyond it, stalled partitions discard
 /// theirs and fetch them again later.
 pub const PREFETCH_BYTES: usize = 128 * MIB;
+/// Committed state that is not yet in the local cache, per pipeline. More holds back the next record.
+pub const UNWRITTEN_STATE_BYTES: usize = 96 * MIB;
+/// Recently used sessions in memory, per pipeline. Beyond it, the others are read from disk.
+pub const RECENT_STATE_BYTES: usize = 64 * MIB;
+/// Blocks of the local cache in memory, per pipeline. Beyond it, the page cache serves them.
+pub const STATE_BLOCK_CACHE_BYTES: usize = 64 * MIB;
+/// State lookups under way, per partition and worker. More holds back the next record.
+pub const STATE_LOOKUPS: usize = 256;
 /// One line of `--input` or `send`. A longer one is an error.
 pub const LINE_BYTES: usize = 64 * MIB;
 

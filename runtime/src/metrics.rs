@@ -32,6 +32,10 @@ pub struct PipelineMetrics {
     /// Committed dead letters.
     pub dead_letters: Count,
     pub retries: Count,
+    /// Records that dedup dropped.
+    pub duplicates: Count,
+    /// Timers that fired.
+    pub timers: Count,
     /// Records whose chain is waiting: in a call, in back-off, or for an instance.
     pub in_flight: Count,
 }

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-const ADDED_HEADERS: [&str; 9] = [
+const ADDED_HEADERS: [&str; 11] = [
     "wasmill-format",
     "wasmill-id",
     "wasmill-stage",

@@ -12,9 +12,11 @@ use super::arguments::Run;
 use super::input::Input;
 use super::records::Printer;
 use crate::config::Config;
-use crate::engine::{self, Stages};
+use crate::engine::{self, Overview, Stages};
+use crate::state::Store;
 use crate::topics::kafka::{self, Cluster};
 use crate::topics::local::Log;
+use tempfile::TempDir;
 
 pub async fn run(arguments: Run, config: Config, stages: Vec<Stages>) -> anyhow::Result<()> {
     if let Some(path) = &arguments.input {
@@ -37,29 +39,54 @@ async fn on_kafka(arguments: &Run, config: &Config, stages: Vec<Stages>) -> anyh
         arguments.create_topics,
         tokio::runtime::Handle::current(),
     );
-    let connecting = on_thread("connect", move || {
-        let cluster = Cluster::connect(&own_config.kafka)?;
-        let topics = runtime.block_on(kafka::prepare_pipelines(
-            &cluster,
-            &own_config.pipelines,
-            create_topics,
-        ))?;
-        let connections = own_config
-            .pipelines
-            .iter()
-            .map(|pipeline| kafka::connect(&cluster, &topics, pipeline));
-        Ok((connections.collect::<anyhow::Result<Vec<_>>>()?, cluster))
-    });
+    let may_keep_state: Vec<bool> = stages.iter().map(|stages| stages.may_keep_state).collect();
+    let connecting =
+        on_thread("connect", move || {
+            let cluster = Cluster::connect(&own_config.kafka)?;
+            let topics = runtime.block_on(kafka::prepare_pipelines(
+                &cluster,
+                &own_config.pipelines,
+                create_topics,
+            ))?;
+            let folder = dirs::cache_dir()
+                .unwrap_or_else(std::env::temp_dir)
+                .join("wasmill/state");
+            let connections = own_config.pipelines.iter().zip(may_keep_state).map(
+                |(pipeline, may_keep_state)| {
+                    kafka::connect(
+                        &cluster,
+                        &topics,
+                        pipeline,
+                        Store::new(folder.clone(), pipeline),
+                        may_keep_state,
+                    )
+                },
+            );
+            Ok((connections.collect::<anyhow::Result<Vec<_>>>()?, cluster))
+        });
     let (connections, cluster): (_, Arc<Cluster>) = tokio::select! {
         connected = connecting => connected?,
         () = signals.next() => return Ok(()),
     };
 
-    let pipelines = config.pipelines.clone();
-    let stop = async {
+    let drained = || {
+        let (cluster, pipelines) = (cluster.clone(), config.pipelines.clone());
+        on_thread("drain", move || {
+            kafka::wait_until_drained(&cluster, &pipelines)
+        })
+    };
+    let stop = async |overview: Overview| {
+        let all_done = async {
+            // Timers that fire in one pipeline may give the next more input.
+            for _ in &config.pipelines {
+                drained().await?;
+                overview.due_timers_fired().await;
+            }
+            drained().await
+        };
         tokio::select! {
             () = signals.next() => Ok(()),
-            drained = on_thread("drain", move || kafka::wait_until_drained(&cluster, &pipelines)), if arguments.drain => drained,
+            done = all_done, if arguments.drain => done,
         }
     };
     engine::run(config, stages.into_iter().zip(connections).collect(), stop).await
@@ -72,17 +99,28 @@ async fn on_local_log(
 ) -> anyhow::Result<()> {
     let mut signals = Signals::new()?;
     let log = Log::new(Printer::new());
-    let connections = stages
-        .into_iter()
-        .zip(
-            config
-                .pipelines
-                .iter()
-                .map(|pipeline| log.connect(pipeline)),
-        )
-        .collect();
+    // Made only if a pipeline may keep state, so that others need no writable disk.
+    let folder = stages
+        .iter()
+        .any(|stages| stages.may_keep_state)
+        .then(|| TempDir::with_prefix("wasmill-state-"));
+    let folder = folder
+        .transpose()
+        .context("cannot make a temporary folder for state; set TMPDIR")?;
+    let mut connections = Vec::new();
+    for (stages, pipeline) in stages.into_iter().zip(&config.pipelines) {
+        let store = Store::new(
+            folder
+                .as_ref()
+                .map(|folder| folder.path().into())
+                .unwrap_or_default(),
+            pipeline,
+        );
+        let connection = log.connect(pipeline, store, stages.may_keep_state)?;
+        connections.push((stages, connection));
+    }
     let (fed_log, topic) = (log.clone(), config.pipelines[0].input.clone());
-    let all_done = async {
+    let all_done = async |overview: Overview| {
         let fed = on_thread("input", move || {
             while let Some(message) = input.next_message()? {
                 fed_log.feed(&topic, message);
@@ -91,12 +129,18 @@ async fn on_local_log(
         });
         // The lines before a bad one still run.
         let fed = fed.await;
+        // The state ends with this process, so a timer that did not fire now never would.
+        for pipeline in 0..config.pipelines.len() {
+            log.drained().await;
+            overview.jump_past_timers(pipeline);
+            overview.due_timers_fired().await;
+        }
         log.drained().await;
         fed
     };
-    let stop = async {
+    let stop = async |overview| {
         tokio::select! {
-            fed = all_done => fed,
+            fed = all_done(overview) => fed,
             () = signals.next() => bail!("stopped before all of the input had run"),
         }
     };

@@ -53,7 +53,7 @@ pub fn tail(arguments: &Tail, config: &Config) -> anyhow::Result<()> {
             {
                 printer.print(topic, partition, &record)?;
             }
-            Some(Scanned::Record { partition, .. } | Scanned::End { partition }) if !follow => {
+            Some(Scanned::Record { partition, .. } | Scanned::End { partition, .. }) if !follow => {
                 scan.finish(partition)
             }
             Some(_) => {}

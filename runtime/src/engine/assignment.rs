@@ -14,7 +14,7 @@ use super::gauge::Gauge;
 use crate::config::Pipeline;
 use crate::limits;
 use crate::metrics::Count;
-use crate::topics::Resume;
+use crate::topics::{Resume, ResumedState};
 
 pub struct Assignment {
     pub partition: i32,
@@ -30,6 +30,11 @@ pub struct Assignment {
     pub growth: Gauge,
     /// Finished records that no commit has yet made permanent.
     pub uncommitted: Count,
+    /// Timers and expiries that have left the schedule, and are not yet committed.
+    pub wakes: Count,
+    pub state: Option<ResumedState>,
+    /// By stage: whether it has kept state here.
+    stages_with_state: Box<[AtomicBool]>,
     draining: AtomicBool,
     released: AtomicBool,
     drain_began: Notify,
@@ -42,7 +47,18 @@ impl Assignment {
             partitions,
             lineage,
             progress,
+            state,
         } = resume;
+        let names = state.as_ref().and_then(|state| state.stages.as_ref());
+        let stages_with_state = pipeline
+            .stages
+            .iter()
+            .map(|stage| {
+                names
+                    .is_some_and(|names| names.contains(&stage.name))
+                    .into()
+            })
+            .collect();
         Arc::new(Self {
             partition,
             partitions,
@@ -57,10 +73,34 @@ impl Assignment {
             buffer: Gauge::new(pipeline.buffer),
             growth: Gauge::new(limits::PARTITION_GROWTH_BYTES),
             uncommitted: Count::default(),
+            wakes: Count::default(),
+            state,
+            stages_with_state,
             draining: AtomicBool::new(false),
             released: AtomicBool::new(false),
             drain_began: Notify::new(),
         })
+    }
+
+    pub fn note_state_of(&self, stage: usize) {
+        if !self.has_state_of(stage) {
+            self.stages_with_state[stage].store(true, SeqCst);
+        }
+    }
+
+    pub fn has_state_of(&self, stage: usize) -> bool {
+        self.stages_with_state[stage].load(SeqCst)
+    }
+
+    pub fn has_fired_timers_before(&self, time_ms: i64) -> bool {
+        // A timer moves from an uncommitted job to the schedule to a wake, which may set another.
+        let is_idle = || self.uncommitted.get() == 0 && self.wakes.get() == 0;
+        let is_clear = || {
+            self.state
+                .as_ref()
+                .is_none_or(|state| state.cache.clear_until_ms() >= time_ms)
+        };
+        !self.is_draining() && is_idle() && is_clear() && is_idle()
     }
 
     /// From now on no record starts. Those under way may finish and commit.

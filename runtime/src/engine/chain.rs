@@ -1,94 +1,141 @@
-//! Takes one record through its pipeline's stages, retrying each in place.
+//! Takes one job through its pipeline: dedup, then each stage in turn, with its session's state.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
-use wasmill_core::message::Key;
-use wasmill_core::retry::{Attempts, Verdict};
+use wasmill_core::message::{Key, Message};
 use wasmill_core::routing::LaneId;
+use wasmill_core::state::{Mark, Sighting, StateKey, dedup_id};
 
 use super::assignment::Assignment;
-use super::dead_letter;
-use super::outputs::{Effects, Step, Writes};
+use super::effects::{Effects, Kept, Step};
 use super::plan::Plan;
-use crate::sandbox::{Call, Failure, Instance, Need, Origin, Outcome};
+use super::recent::Recent;
+use super::round::Finished;
+use super::session::find;
+use crate::clock::now_ms;
+use crate::config::Dedup;
+use crate::limits::MIB;
+use crate::sandbox::{Call, Failure, Origin, Tenure};
+use crate::state::{Entry, Value};
 use crate::topics::Record;
 
-/// How often a record that can go nowhere is reported.
-const STUCK_REPORT_INTERVAL: Duration = Duration::from_secs(30);
+/// Outputs after which a session's other due timers are left for its next turn.
+const WAKE_BYTES: usize = 8 * MIB;
 
 pub struct Job {
-    pub record: Record,
-    /// The error says why the record has none.
-    pub session: Result<Option<Key>, String>,
+    pub work: Work,
     pub lane: LaneId,
-    /// What the record takes of its partition's buffer.
+    /// What the job takes of its partition's buffer.
     pub charge: usize,
 }
 
+pub enum Work {
+    Record {
+        record: Record,
+        /// The error says why the record has none.
+        session: Result<Option<Key>, String>,
+    },
+    /// A state record was due before that time, and all records of then are ahead in the lane.
+    Wake { key: Key, as_of_ms: i64 },
+}
+
+/// Frees a finished job's lane and its part of the buffer.
 pub struct Ended {
-    pub offset: i64,
     pub lane: LaneId,
     pub charge: usize,
-    /// All that the record caused. `None` if it was abandoned to the partition's next owner.
-    pub writes: Option<Writes>,
 }
 
 pub struct Chain {
     pub worker: usize,
     pub plan: Arc<Plan>,
     pub assignment: Arc<Assignment>,
+    pub tenure: Arc<dyn Tenure>,
+    pub recent: RefCell<Recent>,
+    pub finished: RefCell<Finished>,
 }
 
+/// Each step returns `None` to abandon the job to the partition's next owner, with nothing kept.
 impl Chain {
-    pub async fn run(self: Rc<Self>, job: Job) -> Ended {
-        let Job {
-            record: Record { offset, message },
-            session,
-            lane,
-            charge,
-        } = job;
-        let id = self
-            .assignment
-            .root_id
-            .child(offset.cast_unsigned())
-            .at_stage(self.plan.stages[0].salt);
-        let origin = Origin {
-            partition: self.assignment.partition,
-            offset: Some(offset),
-        };
-        let mut step = Step {
-            stage: 0,
-            call: Call {
-                id,
-                session: None,
-                message,
-                origin,
-                ..Call::default()
-            },
-        };
-        let mut effects = Effects::new(&self.assignment.growth, charge);
-
-        let finished = match session {
-            Ok(session) => {
-                step.call.session = session;
-                self.run_steps(&mut step, &mut effects).await
+    pub async fn run(self: Rc<Self>, job: Job) -> Option<Ended> {
+        let mut effects = Effects::new(&self.assignment.growth, job.charge);
+        let offset = match job.work {
+            Work::Record {
+                record: Record { offset, message },
+                session,
+            } => {
+                let id = self
+                    .assignment
+                    .root_id
+                    .child(offset.cast_unsigned())
+                    .at_stage(self.plan.stages[0].salt);
+                let origin = Origin {
+                    partition: self.assignment.partition,
+                    offset: Some(offset),
+                };
+                let mut step = Step {
+                    stage: 0,
+                    call: Call {
+                        id,
+                        message,
+                        origin,
+                        ..Call::default()
+                    },
+                };
+                let admitted = match (session, &self.plan.pipeline.dedup) {
+                    (Err(reason), _) => Err(reason),
+                    (Ok(session), dedup) => {
+                        step.call.session = session;
+                        match dedup {
+                            Some(dedup) => self.is_first(dedup, &step.call, &mut effects).await?,
+                            None => Ok(true),
+                        }
+                    }
+                };
+                match admitted {
+                    Ok(true) => {
+                        if let Some(session) = step
+                            .call
+                            .session
+                            .as_deref()
+                            .filter(|_| self.plan.stages_keep_state)
+                        {
+                            let key = StateKey::Session(session).encode(self.assignment.partition);
+                            let value = self.recall(&key).await?;
+                            effects.keep(Kept::new(key, value));
+                        }
+                        self.run_steps(&mut step, &mut effects).await?;
+                    }
+                    Ok(false) => self.plan.metrics.duplicates.add(1),
+                    Err(reason) => {
+                        Box::pin(self.dead_letter(
+                            &mut step,
+                            Failure::permanent(&reason),
+                            &mut effects,
+                        ))
+                        .await?
+                    }
+                }
+                Some(offset)
             }
-            Err(reason) => {
-                Box::pin(self.dead_letter(&mut step, Failure::permanent(&reason), &mut effects))
-                    .await
+            Work::Wake { key, as_of_ms } => {
+                Box::pin(self.wake(key, as_of_ms, &mut effects)).await?;
+                None
             }
         };
-        Ended {
-            offset,
-            lane,
-            charge,
-            writes: finished.map(|()| effects.take_writes()),
+        let mut finished = self.finished.borrow_mut();
+        for (key, entry) in effects.take_changes() {
+            self.recent.borrow_mut().put(&key, entry.value.clone());
+            finished.push_change(key, entry);
         }
+        finished.push(offset, &mut effects.writes);
+        Some(Ended {
+            lane: job.lane,
+            charge: job.charge,
+        })
     }
 
-    /// Each of these returns `None` to abandon the record, which happens only in a drain.
     async fn run_steps(&self, step: &mut Step, effects: &mut Effects<'_>) -> Option<()> {
         loop {
             if let Err(failure) = self.settle(step, effects).await? {
@@ -101,143 +148,123 @@ impl Chain {
         }
     }
 
-    /// Calls one stage until it succeeds, or fails for good.
-    async fn settle(
+    /// Whether the record is the first with its business id. The error is a dead letter's reason.
+    async fn is_first(
         &self,
-        step: &mut Step,
+        dedup: &Dedup,
+        call: &Call,
         effects: &mut Effects<'_>,
-    ) -> Option<Result<(), Failure>> {
-        let stage = &self.plan.stages[step.stage];
-        let mut attempts = Attempts::default();
-        let mut need = Need::Any;
-        loop {
-            step.call.attempt = attempts.next();
-            let at_hand = (need == Need::Any && self.may_call())
-                .then(|| stage.pool.try_take(self.worker))
-                .flatten();
-            let instance = match at_hand {
-                Some(instance) => Ok(instance),
-                None => Box::pin(self.wait_for_instance(step, need)).await?,
-            };
-            let outcome = match instance {
-                Ok(mut instance) => {
-                    let outcome = instance.handle(&mut step.call).await;
-                    stage.pool.put_back(self.worker, instance);
-                    outcome
-                }
-                // The plugin did start once, so this is no fault of the message.
-                Err(failure) => Outcome::Failed(Failure::transient(&format!(
-                    "a new instance failed to start: {}",
-                    failure.reason
-                ))),
-            };
-            let failure = match outcome {
-                Outcome::Succeeded(outputs) => {
-                    return Some(effects.accept(&self.plan, step, outputs));
-                }
-                Outcome::Failed(failure) => failure,
-                Outcome::Postponed(wait) => {
-                    Box::pin(self.assignment.unless_drained(wait)).await?;
-                    continue;
-                }
-                Outcome::NoRoom => {
-                    need = Need::WholeLimit;
-                    continue;
-                }
-            };
-            let wait;
-            (need, wait) = match attempts.fail(failure.kind, &stage.retry, fastrand::f64()) {
-                Verdict::DeadLetter => return Some(Err(failure)),
-                Verdict::RetryOnFreshInstance => (Need::Fresh, Duration::ZERO),
-                Verdict::RetryAfter(wait) => (Need::Any, wait),
-            };
-            self.note_retry(step, failure, wait);
-            Box::pin(self.assignment.unless_drained(tokio::time::sleep(wait))).await?;
-        }
-    }
-
-    fn may_call(&self) -> bool {
-        !self.assignment.is_released() && self.plan.lease.is_held()
-    }
-
-    async fn wait_for_instance(
-        &self,
-        step: &Step,
-        need: Need,
-    ) -> Option<Result<Box<Instance>, Failure>> {
-        let pool = &self.plan.stages[step.stage].pool;
-        let wait = async {
-            loop {
-                self.plan.lease.acquire().await;
-                match pool.take(self.worker, need).await {
-                    Ok(instance) if !self.plan.lease.is_held() => {
-                        pool.put_back(self.worker, instance)
-                    }
-                    taken => return taken,
-                }
-            }
+    ) -> Option<Result<bool, String>> {
+        let id = match dedup
+            .id
+            .iter()
+            .map(|part| find(&call.message, part))
+            .collect::<Result<Vec<_>, _>>()
+        {
+            Ok(parts) => dedup_id(parts.iter().map(|part| &part[..])),
+            Err(why) => return Some(Err(format!("no dedup id: {why}"))),
         };
-        // A drain lets a chain go on once it has begun, or its next owner would repeat those calls.
-        let taken = if step.stage == 0 {
-            self.assignment.unless_drained(wait).await?
-        } else {
-            wait.await
-        };
-        (!self.assignment.is_released()).then_some(taken)
-    }
-
-    fn note_retry(&self, step: &Step, failure: Failure, wait: Duration) {
-        let stage = &self.plan.stages[step.stage];
-        self.plan.metrics.retries.add(1);
-        if let Some(turn) = stage.retry_log.turn() {
-            let Call {
-                origin: Origin { partition, offset },
-                attempt,
-                ..
-            } = step.call;
-            let wait = Duration::from_millis(wait.as_millis() as u64);
-            tracing::warn!(
-                pipeline = %self.plan.name(), stage = %stage.name, partition, offset, attempt, ?wait, skipped = turn.skipped,
-                "retrying: {}", failure.printable()
-            );
+        let key = StateKey::Mark {
+            session: call.session.as_deref(),
+            id,
         }
-    }
-
-    async fn dead_letter(
-        &self,
-        step: &mut Step,
-        failure: Failure,
-        effects: &mut Effects<'_>,
-    ) -> Option<()> {
-        let (plan, stage) = (&*self.plan, &self.plan.stages[step.stage]);
-        let Call {
-            origin: Origin { partition, offset },
-            attempt,
-            ..
-        } = step.call;
-        match dead_letter::compose(plan, &stage.name, std::mem::take(&mut step.call), &failure) {
-            Ok(write) => {
-                if let Some(turn) = stage.dead_letter_log.turn() {
-                    tracing::warn!(
-                        pipeline = %plan.name(), stage = %stage.name, partition, offset, attempt, skipped = turn.skipped,
-                        "dead letter: {}", failure.printable()
-                    );
-                }
-                effects.push_dead_letter(write);
-                Some(())
+        .encode(self.assignment.partition);
+        let stored = self
+            .recall(&key)
+            .await?
+            .and_then(|bytes| Mark::decode(&bytes).ok());
+        let mark = Mark::new(call.message.value.as_deref(), now_ms());
+        Some(match mark.compare(stored) {
+            Sighting::First => {
+                let due_ms = Some(self.plan.store.expiry.mark_due_ms(mark));
+                effects.mark = Some((
+                    key,
+                    Entry {
+                        value: mark.encode().into(),
+                        due_ms,
+                    },
+                ));
+                Ok(true)
             }
-            // Skipping the record would lose it, so it stays unfinished and holds its session.
-            Err(why) => loop {
-                if let Some(turn) = stage.dead_letter_log.turn() {
-                    tracing::error!(
-                        pipeline = %plan.name(), stage = %stage.name, partition, offset, skipped = turn.skipped,
-                        "a session is stuck, since its record's dead letter {why}; raise that limit and restart wasmill"
-                    );
-                }
-                self.assignment
-                    .unless_drained(tokio::time::sleep(STUCK_REPORT_INTERVAL))
-                    .await?;
-            },
+            Sighting::Conflict if !dedup.drop_conflicts => Err(
+                "dedup conflict: its id was seen before with another value; \
+                 choose an id that tells them apart, or set on_conflict = \"drop\""
+                    .into(),
+            ),
+            Sighting::Repeat | Sighting::Conflict => Ok(false),
+        })
+    }
+
+    /// Does what the record was due for, unless a job ahead in the lane has changed that.
+    async fn wake(&self, key: Key, as_of_ms: i64, effects: &mut Effects<'_>) -> Option<()> {
+        let (value, expiry) = (self.recall(&key).await?, &self.plan.store.expiry);
+        let Ok((partition, StateKey::Session(session))) = StateKey::decode(&key) else {
+            let mark = value.and_then(|bytes| Mark::decode(&bytes).ok());
+            if mark.is_some_and(|mark| expiry.mark_due_ms(mark) < as_of_ms) {
+                effects.mark = Some((
+                    key,
+                    Entry {
+                        value: Vec::new().into(),
+                        due_ms: None,
+                    },
+                ));
+            }
+            return Some(());
+        };
+        let session = Key::from_slice(session);
+        let mut state = effects.keep(Kept::new(key, value)).session();
+        for (stage, name) in state.due_timers(as_of_ms) {
+            let position = self
+                .plan
+                .stages
+                .iter()
+                .position(|known| known.name == stage);
+            let Some((stage, timer)) = position.zip(state.take_due_timer(&stage, &name, as_of_ms))
+            else {
+                continue;
+            };
+            effects.kept.as_mut()?.write(&state, expiry);
+            let call = Call {
+                id: timer.id,
+                session: Some(session.clone()),
+                message: Message {
+                    key: timer.key,
+                    value: Some(timer.value),
+                    headers: Vec::new(),
+                    timestamp_ms: Some(timer.due_ms),
+                },
+                origin: Origin {
+                    partition,
+                    offset: None,
+                },
+                timer: Some(name),
+                ..Call::default()
+            };
+            self.run_steps(&mut Step { stage, call }, effects).await?;
+            self.plan.metrics.timers.add(1);
+            if effects.start_next_chain() >= WAKE_BYTES {
+                return Some(());
+            }
+            state = effects.kept.as_ref()?.session();
         }
+        if expiry.drop_expired(&mut state, as_of_ms) {
+            effects.kept.as_mut()?.write(&state, expiry);
+        }
+        Some(())
+    }
+
+    /// The lane's latest value for a key of its own, if there is any.
+    async fn recall(&self, key: &Key) -> Option<Option<Value>> {
+        let remembered = self.recent.borrow_mut().get(key);
+        if remembered.is_some() || self.assignment.state.as_ref()?.cache.holds_nothing() {
+            return Some(remembered);
+        }
+        let answer = self.recent.borrow_mut().ask(key);
+        let answer = answer.await;
+        let mut recent = self.recent.borrow_mut();
+        recent.lookups -= 1;
+        let value = answer.ok()?;
+        recent.put(key, value.clone().unwrap_or_else(|| Vec::new().into()));
+        Some(value)
     }
 }

@@ -1,62 +1,23 @@
 //! A pipeline's only writer. Each round makes all that has finished permanent in one transaction.
 
-use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, sleep};
-use wasmill_core::checkpoint::Checkpoint;
 use wasmill_core::retry::RetryPolicy;
 
 use super::assignment::{Assignment, DrainTicket};
-use super::outputs::Writes;
 use super::plan::Plan;
+use super::round::{Finished, Part};
 use crate::throttle::Throttle;
-use crate::topics::{CommitError, PartitionCommit, Sink, TopicSlot, Write};
+use crate::topics::{CommitError, Sink};
 
 const RETRY: RetryPolicy = RetryPolicy {
     attempts: None,
     base: Duration::from_millis(5),
     cap: Duration::from_secs(1),
 };
-/// What a finished record counts for even with no writes, so that their number is bounded too.
-const OFFSET_BYTES: usize = 64;
-
-/// Records of one assignment, in the order in which they finished, with all that they caused.
-#[derive(Default)]
-pub struct Finished {
-    pub offsets: Vec<i64>,
-    pub writes: Vec<Write>,
-    pub bytes: usize,
-}
-
-impl Finished {
-    pub fn push(&mut self, offset: i64, writes: Writes) {
-        self.offsets.push(offset);
-        self.bytes += OFFSET_BYTES;
-        for write in writes {
-            self.bytes += write.message.footprint();
-            self.writes.push(write);
-        }
-    }
-
-    /// Leaves room for as much again.
-    pub fn take(&mut self) -> Self {
-        let (offsets, writes) = (
-            Vec::with_capacity(self.offsets.len()),
-            Vec::with_capacity(self.writes.len().min(256)),
-        );
-        mem::replace(
-            self,
-            Self {
-                offsets,
-                writes,
-                bytes: 0,
-            },
-        )
-    }
-}
 
 pub enum ToCommit {
     Finished(Arc<Assignment>, Finished),
@@ -64,15 +25,6 @@ pub enum ToCommit {
     Moved(Arc<Assignment>),
     /// Dropped once all that came before it is committed.
     Ticket(Arc<DrainTicket>),
-}
-
-/// One assignment's part of the next round.
-struct Part {
-    assignment: Arc<Assignment>,
-    due: bool,
-    records: usize,
-    bytes: usize,
-    writes: Vec<Vec<Write>>,
 }
 
 pub struct CommitLoop<Out> {
@@ -108,15 +60,8 @@ impl<Out: Sink> CommitLoop<Out> {
             while let Ok(item) = self.inbox.try_recv() {
                 self.gather(item);
             }
-            let began = Instant::now();
             match self.transact().await {
-                Ok(committed) => {
-                    if committed {
-                        self.plan.lease.renew(began + self.sink.lease());
-                    }
-                    self.settle();
-                    failures = 0;
-                }
+                Ok(()) => failures = 0,
                 Err(CommitError::Fatal(error)) => {
                     self.release(|_| true);
                     return Err(error);
@@ -132,8 +77,9 @@ impl<Out: Sink> CommitLoop<Out> {
         }
     }
 
-    /// Returns whether there was anything to commit.
-    async fn transact(&mut self) -> Result<bool, CommitError> {
+    /// Commits the parts that are due, if any, and settles them.
+    async fn transact(&mut self) -> Result<(), CommitError> {
+        let began = Instant::now();
         // Membership first, assignments second. The broker fences by generation, not by partition,
         // so a newer membership would let through the work of a partition that has moved on.
         let membership = self.sink.membership();
@@ -143,21 +89,22 @@ impl<Out: Sink> CommitLoop<Out> {
         {
             self.plan.uncommitted.subtract(part.bytes);
         }
-        let due = self.parts.iter().filter(|part| part.due).map(
-            |Part {
-                 assignment, writes, ..
-             }| PartitionCommit {
-                partition: assignment.partition,
-                topic_id: assignment.lineage.topic_id,
-                checkpoint: Checkpoint::of(&assignment.progress.lock(), assignment.lineage),
-                writes,
-            },
-        );
-        let due: Vec<_> = due.collect();
-        if due.is_empty() {
-            return Ok(false);
+        let due: Vec<_> = self
+            .parts
+            .iter_mut()
+            .filter(|part| part.due)
+            .map(|part| part.to_commit(&self.plan))
+            .collect();
+        if !due.is_empty() {
+            let mut sync_points = self.sink.commit(membership?, &due).await?.into_iter();
+            self.plan.lease.renew(began + self.sink.lease());
+            self.parts
+                .iter_mut()
+                .filter(|part| part.due)
+                .for_each(|part| part.settle(&self.plan, sync_points.next()));
         }
-        self.sink.commit(membership?, &due).await.map(|()| true)
+        self.tickets.clear();
+        Ok(())
     }
 
     async fn wait_for_work(&mut self) {
@@ -180,55 +127,14 @@ impl<Out: Sink> CommitLoop<Out> {
             ToCommit::Moved(assignment) => (assignment, Finished::default()),
             ToCommit::Finished(assignment, finished) => (assignment, finished),
         };
-        // Only here do records count as finished, so a checkpoint covers just what is in its round.
-        let mut progress = assignment.progress.lock();
-        finished
-            .offsets
-            .iter()
-            .for_each(|offset| progress.finish(*offset));
-        drop(progress);
-
-        let part = match self
+        match self
             .parts
             .iter()
             .position(|part| Arc::ptr_eq(&part.assignment, &assignment))
         {
-            Some(known) => &mut self.parts[known],
-            None => self.parts.push_mut(Part {
-                assignment,
-                due: false,
-                records: 0,
-                bytes: 0,
-                writes: Vec::new(),
-            }),
-        };
-        part.due = true;
-        part.records += finished.offsets.len();
-        part.bytes += finished.bytes;
-        part.writes.push(finished.writes);
-    }
-
-    fn settle(&mut self) {
-        let metrics = &self.plan.metrics;
-        for part in self.parts.iter_mut().filter(|part| part.due) {
-            let (mut outputs, mut dead_letters) = (0, 0);
-            for write in part.writes.drain(..).flatten() {
-                *(if write.topic == TopicSlot::DEAD_LETTERS {
-                    &mut dead_letters
-                } else {
-                    &mut outputs
-                }) += 1;
-            }
-            metrics.written.add(outputs);
-            metrics.dead_letters.add(dead_letters);
-            metrics.committed.add(part.records);
-            part.assignment
-                .uncommitted
-                .subtract(mem::take(&mut part.records));
-            self.plan.uncommitted.subtract(mem::take(&mut part.bytes));
-            part.due = false;
+            Some(known) => self.parts[known].add(finished),
+            None => self.parts.push_mut(Part::new(assignment)).add(finished),
         }
-        self.tickets.clear();
     }
 
     /// The reader then starts those partitions over from what Kafka holds.

@@ -4,10 +4,15 @@
 //! No call starts without the lease. It is renewed on demand, so an idle pipeline commits nothing.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
+
+use super::assignment::Assignment;
+use super::plan::Plan;
+use crate::sandbox::{Tenure, Wait};
 
 #[derive(Debug)]
 pub struct Lease {
@@ -59,5 +64,26 @@ impl Lease {
         self.ends_after_ms
             .store((until - self.origin).as_millis() as u64, Relaxed);
         self.renewed.notify_waiters();
+    }
+}
+
+/// Lets a call that has run for a while ask again, before it reaches the outside.
+pub struct Holding {
+    pub plan: Arc<Plan>,
+    pub assignment: Arc<Assignment>,
+}
+
+impl Tenure for Holding {
+    fn doubt(self: Arc<Self>) -> Option<Wait> {
+        if self.plan.lease.is_held() && !self.assignment.is_released() {
+            return None;
+        }
+        Some(Box::pin(async move {
+            self.plan.lease.acquire().await;
+            if self.assignment.is_released() {
+                // The call is about to be cancelled.
+                std::future::pending().await
+            }
+        }))
     }
 }

@@ -6,15 +6,22 @@
 //!
 //! Each pipeline has one reader, one commit loop, and a worker on each worker thread.
 
+mod alarm;
 mod assignment;
+mod attempt;
 mod chain;
 mod commit;
 mod dead_letter;
+mod effects;
 mod gauge;
+mod intake;
 mod lease;
 mod outputs;
+mod overview;
 mod plan;
 mod reader;
+mod recent;
+mod round;
 mod session;
 mod share;
 mod threads;
@@ -27,6 +34,7 @@ use anyhow::bail;
 use futures_util::future::join_all;
 use tokio::sync::{mpsc, watch};
 
+pub use self::overview::Overview;
 pub use self::plan::Stages;
 pub use self::session::json_session;
 use self::{commit::CommitLoop, plan::Plan, reader::Reader, threads::Threads, worker::Worker};
@@ -44,7 +52,7 @@ const LEAVE_WAIT: Duration = Duration::from_secs(4);
 pub async fn run<In: Source, Out: Sink>(
     config: &Config,
     pipelines: Vec<(Stages, Connection<In, Out>)>,
-    stop: impl Future<Output = anyhow::Result<()>>,
+    stop: impl AsyncFnOnce(Overview) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let (stopping, _) = watch::channel(false);
     let (mut readers, mut others) = (Threads::default(), Threads::default());
@@ -59,12 +67,20 @@ pub async fn run<In: Source, Out: Sink>(
                 source,
                 sink,
                 destinations,
+                store,
             },
         ),
     ) in config.pipelines.iter().zip(pipelines)
     {
         let (to_commit, finished) = mpsc::unbounded_channel();
-        let plan = Arc::new(Plan::new(config, pipeline, stages, destinations, to_commit));
+        let plan = Arc::new(Plan::new(
+            config,
+            pipeline,
+            stages,
+            store,
+            destinations,
+            to_commit,
+        ));
         let workers = inboxes.iter_mut().map(|inboxes| {
             let (sender, inbox) = mpsc::unbounded_channel();
             inboxes.push((plan.clone(), inbox));
@@ -94,7 +110,7 @@ pub async fn run<In: Source, Out: Sink>(
     }
 
     let cause = tokio::select! {
-        cause = stop => cause,
+        cause = stop(Overview(plans.clone())) => cause,
         Some(ended) = readers.next_end() => ended,
         Some(ended) = others.next_end() => ended,
     };
@@ -102,6 +118,7 @@ pub async fn run<In: Source, Out: Sink>(
     let grace = config.runtime.drain_timeout + LAST_COMMIT_WAIT + LEAVE_WAIT;
     let drained = tokio::time::timeout(grace, readers.all_ends()).await;
     plans.iter().for_each(|plan| plan.log_totals());
+    plans.iter().for_each(|plan| plan.store.close());
     cause?;
     match drained {
         Ok(drained) => drained,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use anyhow::ensure;
 use tokio::sync::mpsc::UnboundedSender;
@@ -9,22 +10,20 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use wasmill_core::routing::Router;
 
+use super::alarm::Alarm;
 use super::assignment::{Assignment, DrainTicket};
-use super::chain::Job;
 use super::commit::ToCommit;
+use super::intake::Intake;
 use super::plan::Plan;
-use super::session::session_of;
 use super::worker::Mail;
-use crate::config::SessionSource;
-use crate::limits::{LAST_COMMIT_WAIT, PARTITION_RECORDS};
-use crate::topics::{Event, Record, Source};
-
-/// Records taken from one partition before the next has its turn.
-const BATCH_RECORDS: usize = 512;
+use crate::clock::now_ms;
+use crate::limits::LAST_COMMIT_WAIT;
+use crate::topics::{Event, Source};
 
 struct Owned {
     assignment: Arc<Assignment>,
     drain: Option<Drain>,
+    alarm: Alarm,
 }
 
 struct Drain {
@@ -84,6 +83,7 @@ impl<In: Source> Reader<In> {
             if self.stopping && self.owned.is_empty() {
                 break;
             }
+            self.publish();
             if !self.read() {
                 self.wait().await;
             }
@@ -112,6 +112,7 @@ impl<In: Source> Reader<In> {
                         Owned {
                             assignment,
                             drain: None,
+                            alarm: Alarm::default(),
                         },
                     );
                 }
@@ -125,6 +126,11 @@ impl<In: Source> Reader<In> {
                     }
                     self.drain(&partitions);
                     self.revoked = Some(partitions);
+                }
+                Event::LogEnd { partition, offset } => {
+                    self.owned
+                        .entry(partition)
+                        .and_modify(|owned| owned.alarm.hear_log_end(offset));
                 }
                 Event::Deleted {
                     partition,
@@ -162,6 +168,7 @@ impl<In: Source> Reader<In> {
             if let Some(Owned {
                 assignment,
                 drain: drain @ None,
+                ..
             }) = self.owned.get_mut(partition)
             {
                 assignment.drain();
@@ -184,10 +191,20 @@ impl<In: Source> Reader<In> {
     /// because what is in memory cannot be trusted.
     fn release_drained(&mut self) {
         let now = Instant::now();
-        let over = self
-            .owned
-            .extract_if(.., |_, Owned { assignment, drain }| match drain {
+        let over = self.owned.extract_if(
+            ..,
+            |_,
+             Owned {
+                 assignment, drain, ..
+             }| match drain {
                 _ if assignment.is_released() => true,
+                _ if assignment
+                    .state
+                    .as_ref()
+                    .is_some_and(|state| state.cache.is_unusable()) =>
+                {
+                    true
+                }
                 None => false,
                 Some(drain) if drain.ticket.strong_count() == 0 => true,
                 Some(drain) if now >= drain.deadline && !drain.cancelled => {
@@ -196,8 +213,15 @@ impl<In: Source> Reader<In> {
                     false
                 }
                 Some(drain) => now >= drain.deadline,
-            });
-        for (partition, Owned { assignment, drain }) in over {
+            },
+        );
+        for (
+            partition,
+            Owned {
+                assignment, drain, ..
+            },
+        ) in over
+        {
             assignment.release();
             // This reaches each worker before any record of a later assignment, so calls never overlap.
             tell_all(&self.workers, || Mail::Cancel(assignment.clone()));
@@ -222,96 +246,100 @@ impl<In: Source> Reader<In> {
         }
     }
 
-    /// Gives each partition with room a turn. Returns whether any had records.
+    /// Gives each partition with room a turn. Returns whether any had work.
     fn read(&mut self) -> bool {
-        let in_turn = self
+        let (before, after) = self
             .owned
-            .range(self.last_read + 1..)
-            .chain(self.owned.range(..=self.last_read));
-        let mut any = false;
-        for (&partition, Owned { assignment, .. }) in in_turn {
-            let mut room = assignment.buffer.room();
-            if room == 0 || assignment.is_draining() || self.plan.in_inboxes.room() == 0 {
+            .iter_mut()
+            .partition::<Vec<_>, _>(|(partition, _)| **partition <= self.last_read);
+        let (mut any, now_ms) = (false, now_ms());
+        for (
+            &partition,
+            Owned {
+                assignment, alarm, ..
+            },
+        ) in after.into_iter().chain(before)
+        {
+            let cache = assignment.state.as_ref().map(|state| &*state.cache);
+            if cache.is_some_and(|cache| alarm.should_ask(cache, now_ms)) {
+                self.source.find_end(partition);
+            }
+            let mut intake = Intake::new(&self.plan, &self.router, assignment, &self.workers);
+            if !intake.has_room() || assignment.is_draining() || self.plan.in_inboxes.room() == 0 {
                 continue;
             }
-            let mut batches: Vec<Vec<Job>> = Vec::new();
-            let (mut count, mut charged, mut queued) = (0, 0, 0);
             let mut progress = assignment.progress.lock();
-            let watermark = progress.watermark();
-            let end = self.source.read(partition, |record| {
-                count += 1;
-                if progress.read(record.offset) {
-                    let job = job(&self.plan, &self.router, assignment, record);
-                    (room, charged, queued) = (
-                        room.saturating_sub(job.charge),
-                        charged + job.charge,
-                        queued + 1,
-                    );
-                    batches.resize_with(self.workers.len(), Vec::new);
-                    batches[self.router.worker(job.lane)].push(job);
-                }
-                room > 0 && count < BATCH_RECORDS
+            let (watermark, position) = (progress.watermark(), progress.position());
+            if let Some(cache) = cache {
+                alarm.ring(cache, position, |key, as_of_ms| {
+                    intake.push_wake(key, as_of_ms);
+                    intake.has_room()
+                });
+            }
+            let end = intake.has_room().then(|| {
+                self.source.read(partition, |record| {
+                    if progress.read(record.offset) {
+                        intake.push_record(record)
+                    } else {
+                        intake.skip()
+                    }
+                    intake.has_room()
+                })
             });
-            progress.skip_to(end.unwrap_or(0));
-            // With nothing to run, no finished record will bring on a commit.
-            let moved = queued == 0 && progress.watermark() != watermark;
-            drop(progress);
-            if moved {
+            progress.skip_to(end.flatten().unwrap_or(0));
+            // With nothing to run, no finished job will bring on a commit.
+            if !intake.has_jobs() && progress.watermark() != watermark {
                 self.plan.commit(ToCommit::Moved(assignment.clone()));
             }
-            if count == 0 {
-                continue;
-            }
-            (any, self.last_read) = (true, partition);
-            assignment.buffer.add(charged);
-            self.plan.in_inboxes.add(queued);
-            self.plan.metrics.read.add(queued);
-            for (worker, jobs) in self
-                .workers
-                .iter()
-                .zip(batches)
-                .filter(|(_, jobs)| !jobs.is_empty())
-            {
-                drop(worker.send(Mail::Jobs(assignment.clone(), jobs)));
+            let moved = progress.position() != position;
+            drop(progress);
+            if intake.send() || moved {
+                (any, self.last_read) = (true, partition);
             }
         }
         any
     }
 
+    /// Tells the plan what is owned, for those who wait for its timers.
+    fn publish(&self) {
+        let mut published = self.plan.owned.lock();
+        let owned = || self.owned.values().map(|owned| &owned.assignment);
+        if !self.source.is_settled() {
+            *published = None;
+        } else if published
+            .as_ref()
+            .is_none_or(|known| !known.iter().map(Arc::as_ptr).eq(owned().map(Arc::as_ptr)))
+        {
+            *published = Some(owned().cloned().collect());
+        }
+    }
+
     async fn wait(&mut self) {
-        let deadline = self
-            .owned
-            .values()
-            .filter_map(|owned| Some(owned.drain.as_ref()?.deadline))
-            .min();
+        let (now, now_ms) = (Instant::now(), now_ms());
+        let deadlines = self.owned.values().flat_map(
+            |Owned {
+                 assignment,
+                 drain,
+                 alarm,
+             }| {
+                let alarm_ms = assignment
+                    .state
+                    .as_ref()
+                    .and_then(|state| alarm.next_ms(&state.cache));
+                let alarm = alarm_ms.map(|due_ms| {
+                    now + Duration::from_millis((due_ms - now_ms).max(0).cast_unsigned())
+                });
+                [drain.as_ref().map(|drain| drain.deadline), alarm]
+            },
+        );
+        let deadline = deadlines.flatten().min();
         tokio::select! {
             () = self.source.changed() => {}
+            () = self.plan.store.changed() => {}
             () = self.plan.reader_bell.notified() => {}
             _ = self.stop.changed(), if !self.stopping => {}
             () = async { sleep_until(deadline.unwrap_or_else(Instant::now)).await }, if deadline.is_some() => {}
         }
-    }
-}
-
-fn job(plan: &Plan, router: &Router, assignment: &Assignment, record: Record) -> Job {
-    let pipeline = &plan.pipeline;
-    let session = session_of(&record.message, &pipeline.session, assignment.partitions);
-    let lane = match &session {
-        Ok(session) if pipeline.session != SessionSource::None => {
-            router.lane(assignment.partition, session.as_deref())
-        }
-        Ok(_) => router.lane_of_its_own(record.offset),
-        Err(_) => router.lane(assignment.partition, None),
-    };
-    let charge = record
-        .message
-        .footprint()
-        .max(pipeline.buffer.div_ceil(PARTITION_RECORDS));
-    Job {
-        record,
-        session,
-        lane,
-        charge,
     }
 }
 

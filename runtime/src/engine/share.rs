@@ -1,5 +1,6 @@
 //! One worker's share of one assignment: its lanes, its waiting records, and its finished work.
 
+use std::cell::RefCell;
 use std::mem;
 use std::pin::Pin;
 use std::rc::Rc;
@@ -13,8 +14,10 @@ use wasmill_core::lanes::Lanes;
 
 use super::assignment::{Assignment, DrainTicket};
 use super::chain::{Chain, Ended, Job};
-use super::commit::{Finished, ToCommit};
+use super::commit::ToCommit;
+use super::lease::Holding;
 use super::plan::Plan;
+use crate::limits;
 
 /// Records started in a row before another partition has its turn.
 const TURN_RECORDS: usize = 64;
@@ -23,10 +26,9 @@ pub struct Share {
     chain: Rc<Chain>,
     lanes: Lanes<Job>,
     /// Records that are waiting in a call or between two. Dropping them cancels their calls.
-    parked: FuturesUnordered<Pin<Box<dyn Future<Output = Ended>>>>,
+    parked: FuturesUnordered<Pin<Box<dyn Future<Output = Option<Ended>>>>>,
     /// How many of those the in-flight count includes.
     reported_parked: usize,
-    finished: Finished,
     freed_bytes: usize,
     ticket: Option<Arc<DrainTicket>>,
 }
@@ -36,13 +38,18 @@ impl Share {
         Self {
             chain: Rc::new(Chain {
                 worker,
+                tenure: Arc::new(Holding {
+                    plan: plan.clone(),
+                    assignment: assignment.clone(),
+                }),
                 plan,
                 assignment,
+                recent: RefCell::default(),
+                finished: RefCell::default(),
             }),
             lanes: Lanes::default(),
             parked: FuturesUnordered::new(),
             reported_parked: 0,
-            finished: Finished::default(),
             freed_bytes: 0,
             ticket: None,
         }
@@ -62,7 +69,9 @@ impl Share {
     }
 
     pub fn can_start(&self) -> bool {
-        self.has_ready() && self.chain.assignment.growth.room() > 0
+        self.has_ready()
+            && self.chain.assignment.growth.room() > 0
+            && self.chain.recent.borrow().lookups < limits::STATE_LOOKUPS
     }
 
     /// Takes a turn. Returns whether there is time left for another.
@@ -71,7 +80,9 @@ impl Share {
             let Some((_, job)) = self.can_start().then(|| self.lanes.start()).flatten() else {
                 break;
             };
-            let mut running = Box::pin(self.chain.clone().run(job));
+            // Allocating first lets the future be built in place, rather than copied.
+            let mut running =
+                Box::into_pin(Box::write(Box::new_uninit(), self.chain.clone().run(job)));
             // Most records finish without waiting. One that waits gets a real waker when it is polled again.
             match running
                 .as_mut()
@@ -96,12 +107,11 @@ impl Share {
         self.parked.len() < before
     }
 
-    fn settle(&mut self, ended: Ended) {
-        // An abandoned record keeps its lane shut, so that no later one of its session can pass it.
-        if let Some(writes) = ended.writes {
-            self.lanes.finish(ended.lane);
-            self.freed_bytes += ended.charge;
-            self.finished.push(ended.offset, writes);
+    fn settle(&mut self, ended: Option<Ended>) {
+        // An abandoned job keeps its lane shut, so that no later one of its session can pass it.
+        if let Some(Ended { lane, charge }) = ended {
+            self.lanes.finish(lane);
+            self.freed_bytes += charge;
         }
     }
 
@@ -112,11 +122,11 @@ impl Share {
 
     pub fn cancel(mut self) {
         self.parked.clear();
-        self.hand_over();
+        self.hand_over(usize::MAX / 2);
     }
 
-    /// Passes on what has finished. Returns false once the share has drained.
-    pub fn hand_over(&mut self) -> bool {
+    /// Passes on what has finished and what must be looked up. Returns false once the share has drained.
+    pub fn hand_over(&mut self, recent_bytes: usize) -> bool {
         let Chain {
             plan, assignment, ..
         } = &*self.chain;
@@ -126,8 +136,15 @@ impl Share {
                 .in_flight
                 .subtract(mem::replace(&mut self.reported_parked, self.parked.len()));
         }
-        if !self.finished.offsets.is_empty() {
-            let finished = self.finished.take();
+        if let Some(state) = &assignment.state {
+            let mut recent = self.chain.recent.borrow_mut();
+            recent.shrink_to(recent_bytes);
+            let lookups = recent.take_unsent();
+            if !lookups.is_empty() {
+                plan.store.look_up(state.cache.clone(), lookups);
+            }
+        }
+        if let Some(finished) = self.chain.finished.borrow_mut().take() {
             plan.metrics.finished.add(finished.offsets.len());
             assignment.uncommitted.add(finished.offsets.len());
             plan.uncommitted.add(finished.bytes);

@@ -13,11 +13,15 @@ use super::assignment::{Assignment, DrainTicket};
 use super::chain::Job;
 use super::plan::Plan;
 use super::share::Share;
+use crate::limits::RECENT_STATE_BYTES;
 
 /// How long records are started before finished ones are handed over and timers are served.
 const SLICE: Duration = Duration::from_millis(1);
 /// How long a busy worker may leave its inbox, and so how long a new session waits for a turn.
 const MAIL_INTERVAL: Duration = Duration::from_millis(10);
+/// Jobs that a busy worker then takes: enough to read past a slow session, and fewer than quick
+/// stages finish meanwhile.
+const BUSY_INTAKE: usize = 256;
 /// How often a worker that may start nothing looks again.
 const HELD_BACK_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -53,15 +57,25 @@ impl Worker {
         let mut mail_read = Instant::now();
         loop {
             // Mail that waits holds the reader back, which keeps lanes short when CPU is the limit.
-            if !self.can_start() || mail_read.elapsed() >= MAIL_INTERVAL {
-                while let Ok(mail) = self.inbox.try_recv() {
+            let is_busy = self.can_start();
+            if !is_busy || mail_read.elapsed() >= MAIL_INTERVAL {
+                let mut jobs = 0;
+                while let Some(mail) = (!is_busy || jobs < BUSY_INTAKE)
+                    .then(|| self.inbox.try_recv().ok())
+                    .flatten()
+                {
+                    if let Mail::Jobs(_, batch) = &mail {
+                        jobs += batch.len();
+                    }
                     self.open(mail);
                 }
                 mail_read = Instant::now();
             }
             self.start_records();
             poll_fn(|cx| Poll::Ready(resume_parked(&mut self.shares, cx))).await;
-            self.shares.retain_mut(Share::hand_over);
+            let recent_bytes = RECENT_STATE_BYTES / (self.plan.workers * self.shares.len()).max(1);
+            self.shares
+                .retain_mut(|share| share.hand_over(recent_bytes));
 
             if self.can_start() {
                 yield_now().await;

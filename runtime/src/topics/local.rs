@@ -12,12 +12,13 @@ use wasmill_core::message::{Header, Message};
 use wasmill_core::progress::Progress;
 
 use super::{
-    CommitError, Connection, Destinations, Event, ID_HEADER, PartitionCommit, Record, Resume, Sink,
-    Source, TopicRules,
+    CommitError, Connection, Destinations, Event, ID_HEADER, PartitionCommit, Record, Resume,
+    ResumedState, Sink, Source, TopicRules,
 };
 use crate::clock::now_ms;
 use crate::config::Pipeline;
 use crate::limits::MIB;
+use crate::state::{Store, SyncPoint};
 
 /// Unread records at which [`Log::feed`] waits, so that a large input is never all in memory.
 const UNREAD_BYTES: usize = 8 * MIB;
@@ -52,6 +53,10 @@ struct Reader {
 }
 
 impl Queues {
+    fn end(&self, topic: &str) -> i64 {
+        self.ends.get(topic).copied().unwrap_or(0)
+    }
+
     /// Gives the record back if no pipeline reads the topic.
     fn append(&mut self, topic: &str, mut message: Message) -> Option<Record> {
         let end = match self.ends.get_mut(topic) {
@@ -92,7 +97,30 @@ impl Log {
     }
 
     /// Every pipeline must connect before anything is fed.
-    pub fn connect(self: &Arc<Self>, pipeline: &Pipeline) -> Connection<LocalSource, LocalSink> {
+    pub fn connect(
+        self: &Arc<Self>,
+        pipeline: &Pipeline,
+        store: Arc<Store>,
+        may_keep_state: bool,
+    ) -> anyhow::Result<Connection<LocalSource, LocalSink>> {
+        let cache = may_keep_state
+            .then(|| store.open(0, |_| false))
+            .transpose()?;
+        cache.as_ref().inspect(|cache| cache.begin_service(false));
+        let resume = Resume {
+            partition: 0,
+            partitions: 1,
+            lineage: Lineage {
+                topic_id: self.topic_id,
+                first_partitions: 0,
+                stateful_partitions: None,
+            },
+            progress: Progress::starting_at(0),
+            state: cache.map(|cache| ResumedState {
+                cache,
+                stages: None,
+            }),
+        };
         let bell = Arc::new(Notify::new());
         let readers = &mut self.queues.lock().readers;
         let reader = readers.len();
@@ -103,12 +131,13 @@ impl Log {
             bell: bell.clone(),
         });
         let destinations = Destinations::of(pipeline, |_| TopicRules::ANYTHING);
-        Connection {
+        Ok(Connection {
             source: LocalSource {
                 log: self.clone(),
                 reader,
                 bell,
-                assigned: false,
+                events: [Event::Assigned(resume)].into(),
+                failed: false,
             },
             sink: LocalSink {
                 log: self.clone(),
@@ -116,7 +145,8 @@ impl Log {
                 destinations: destinations.clone(),
             },
             destinations,
-        }
+            store,
+        })
     }
 
     /// Appends to a pipeline's input. Blocks while the pipelines are far behind.
@@ -133,9 +163,10 @@ impl Log {
     /// Waits until every pipeline has committed all of its input.
     pub async fn drained(&self) {
         let is_drained = |queues: &Queues| {
-            queues.readers.iter().all(|reader| {
-                reader.committed >= queues.ends.get(&reader.topic).copied().unwrap_or(0)
-            })
+            queues
+                .readers
+                .iter()
+                .all(|reader| reader.committed >= queues.end(&reader.topic))
         };
         while !is_drained(&self.queues.lock()) {
             self.committed.notified().await;
@@ -147,25 +178,28 @@ pub struct LocalSource {
     log: Arc<Log>,
     reader: usize,
     bell: Arc<Notify>,
-    assigned: bool,
+    events: VecDeque<Event>,
+    failed: bool,
 }
 
 impl Source for LocalSource {
     fn next_event(&mut self) -> anyhow::Result<Option<Event>> {
-        let lineage = Lineage {
-            topic_id: self.log.topic_id,
-            first_partitions: 1,
-            stateful_partitions: None,
-        };
-        let first_call = !std::mem::replace(&mut self.assigned, true);
-        Ok(first_call.then(|| {
-            Event::Assigned(Resume {
-                partition: 0,
-                partitions: 1,
-                lineage,
-                progress: Progress::starting_at(0),
-            })
-        }))
+        anyhow::ensure!(
+            !self.failed,
+            "the temporary folder that holds the state has failed, and there is no Kafka to rebuild it from"
+        );
+        Ok(self.events.pop_front())
+    }
+
+    fn find_end(&mut self, partition: i32) {
+        let queues = self.log.queues.lock();
+        let offset = queues.end(&queues.readers[self.reader].topic);
+        self.events.push_back(Event::LogEnd { partition, offset });
+        self.bell.notify_one();
+    }
+
+    fn is_settled(&self) -> bool {
+        self.events.is_empty()
     }
 
     fn read(&mut self, _: i32, mut take: impl FnMut(Record) -> bool) -> Option<i64> {
@@ -187,7 +221,8 @@ impl Source for LocalSource {
     }
 
     fn reload(&mut self, _: i32) {
-        unreachable!("a commit to the in-process log is never in doubt");
+        self.failed = true;
+        self.bell.notify_one();
     }
 
     fn release(&mut self) {
@@ -230,7 +265,7 @@ impl Sink for LocalSink {
         &mut self,
         (): (),
         partitions: &[PartitionCommit<'_>],
-    ) -> Result<(), CommitError> {
+    ) -> Result<Vec<SyncPoint>, CommitError> {
         for commit in partitions {
             self.write(commit).map_err(|error| {
                 CommitError::Fatal(anyhow::Error::new(error).context("cannot print"))
@@ -238,7 +273,7 @@ impl Sink for LocalSink {
             self.log.queues.lock().readers[self.reader].committed = commit.checkpoint.watermark;
         }
         self.log.committed.notify_one();
-        Ok(())
+        Ok(Vec::new())
     }
 
     fn lease(&self) -> Duration {

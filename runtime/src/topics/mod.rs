@@ -4,14 +4,17 @@ pub mod kafka;
 pub mod local;
 mod rules;
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use wasmill_core::checkpoint::{Checkpoint, Lineage};
-use wasmill_core::id::{MessageId, TopicId};
+use wasmill_core::id::MessageId;
 use wasmill_core::message::Message;
 use wasmill_core::progress::Progress;
 
 pub use self::rules::{Destination, Destinations, Shape, TopicRules, TopicSlot};
+use crate::state::{Changes, PartitionState, Store, SyncPoint};
 
 /// The header that carries a message's id.
 pub const ID_HEADER: &str = "wasmill-id";
@@ -27,9 +30,9 @@ pub struct Connection<In, Out> {
     pub source: In,
     pub sink: Out,
     pub destinations: Destinations,
+    pub store: Arc<Store>,
 }
 
-#[derive(Debug)]
 pub enum Event {
     /// The partition is ours, and can be read from where `progress` stands.
     Assigned(Resume),
@@ -38,17 +41,27 @@ pub enum Event {
     Revoked { partitions: Vec<i32>, lost: bool },
     /// The broker deleted records before they were read. Reading goes on at `log_start`.
     Deleted { partition: i32, log_start: i64 },
+    /// Answers [`Source::find_end`]. Counts the records of open transactions too.
+    LogEnd { partition: i32, offset: i64 },
     /// What was read of the partition no longer matches its log. It waits for [`Source::reload`].
     Invalidated { partition: i32 },
 }
 
-#[derive(Debug)]
 pub struct Resume {
     pub partition: i32,
     /// How many partitions the input has.
     pub partitions: i32,
     pub lineage: Lineage,
     pub progress: Progress,
+    /// Present if the partition holds state, or its pipeline may write some.
+    pub state: Option<ResumedState>,
+}
+
+pub struct ResumedState {
+    /// In step with `progress`.
+    pub cache: Arc<PartitionState>,
+    /// The stages that have kept state here. `None` until the partition holds anything.
+    pub stages: Option<BTreeSet<String>>,
 }
 
 /// A pipeline's input. No method but `leave` waits for the network.
@@ -59,6 +72,12 @@ pub trait Source: Send + 'static {
     /// Offers the records at hand to `take`, until it returns false. Returns the offset at which
     /// the log ends for now, if that was reached.
     fn read(&mut self, partition: i32, take: impl FnMut(Record) -> bool) -> Option<i64>;
+
+    /// Asks where the partition's log ends, at this moment or a later one.
+    fn find_end(&mut self, partition: i32);
+
+    /// Whether all the partitions that the group has given us have been announced.
+    fn is_settled(&self) -> bool;
 
     /// Waits until there may be an event or a record.
     fn changed(&mut self) -> impl Future<Output = ()>;
@@ -85,9 +104,10 @@ pub struct Write {
 /// One input partition's share of a transaction.
 pub struct PartitionCommit<'a> {
     pub partition: i32,
-    pub topic_id: TopicId,
+    pub lineage: Lineage,
     pub checkpoint: Checkpoint,
     pub writes: &'a [Vec<Write>],
+    pub state: &'a Changes,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -113,12 +133,13 @@ pub trait Sink: Send + 'static {
 
     fn membership(&mut self) -> Result<Self::Membership, CommitError>;
 
-    /// Writes all of it or none of it.
+    /// Writes all of it or none of it. From time to time it also returns, for each of
+    /// `partitions`, the point in the state topic that this commit brings it to.
     fn commit(
         &mut self,
         membership: Self::Membership,
         partitions: &[PartitionCommit<'_>],
-    ) -> impl Future<Output = Result<(), CommitError>>;
+    ) -> impl Future<Output = Result<Vec<SyncPoint>, CommitError>>;
 
     /// For how long a commit proves that the group has not given our partitions to another.
     fn lease(&self) -> Duration;

@@ -22,6 +22,8 @@ pub struct TopicRules {
     pub max_past_ms: i64,
     /// `message.timestamp.after.max.ms`.
     pub max_future_ms: i64,
+    /// `delete.retention.ms`.
+    pub tombstone_life_ms: i64,
 }
 
 /// What the rules need to know of a record.
@@ -39,6 +41,7 @@ impl TopicRules {
         compacted: false,
         max_past_ms: i64::MAX,
         max_future_ms: i64::MAX,
+        tombstone_life_ms: i64::MAX,
     };
 
     pub fn max_record_bytes(&self) -> usize {

@@ -46,7 +46,7 @@ impl Checker {
             .context("the output stopped coming")?
         {
             Scanned::Record { partition, record } => (partition, record),
-            Scanned::End { partition } => return Ok(Checked::End { partition }),
+            Scanned::End { partition, .. } => return Ok(Checked::End { partition }),
         };
         let value = record.message.value.context("an output has no value")?;
         let Chat {

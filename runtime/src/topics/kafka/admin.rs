@@ -42,6 +42,7 @@ impl Existing {
             compacted: self.setting("cleanup.policy").contains("compact"),
             max_past_ms: window("message.timestamp.before.max.ms").min(either_way),
             max_future_ms: window("message.timestamp.after.max.ms").min(either_way),
+            tombstone_life_ms: self.setting("delete.retention.ms").parse().unwrap_or(0),
         }
     }
 }

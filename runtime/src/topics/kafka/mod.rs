@@ -5,9 +5,12 @@ mod backlog;
 pub mod client;
 mod cluster;
 mod group;
+mod lookup;
+mod overflow;
 mod prefetch;
 mod prepare;
 mod publisher;
+mod restore;
 mod resume;
 mod scan;
 pub mod settings;
@@ -16,6 +19,8 @@ mod source;
 
 use std::sync::Arc;
 
+use tokio::sync::Notify;
+
 pub use self::backlog::wait_until_drained;
 pub use self::cluster::Cluster;
 pub use self::prepare::{Topics, prepare_pipelines, prepare_topic};
@@ -23,28 +28,48 @@ pub use self::publisher::Publisher;
 pub use self::scan::{Scan, Scanned};
 pub use self::sink::KafkaSink;
 pub use self::source::KafkaSource;
-use super::{Connection, Destinations};
+use self::{client::Fetcher, group::Group, resume::Resumer};
+use super::{Connection, Destinations, TopicSlot};
 use crate::config::Pipeline;
+use crate::state::Store;
 
 /// Joins the pipeline's group. Its topics must be among those that were prepared.
 pub fn connect(
     cluster: &Arc<Cluster>,
     topics: &Topics,
     pipeline: &Pipeline,
+    store: Arc<Store>,
+    may_keep_state: bool,
 ) -> anyhow::Result<Connection<KafkaSource, KafkaSink>> {
     let destinations = Destinations::of(pipeline, |name| topics[name]);
-    let source = KafkaSource::new(cluster.clone(), pipeline)?;
+    let bell = Arc::new(Notify::new());
+    let group = Group::new(&cluster.settings, pipeline, bell.clone())?;
+    let ring = bell.clone();
+    let fetcher = Fetcher::new(&cluster.settings.fetcher(&pipeline.group), move || {
+        ring.notify_one()
+    })?;
+    let resumer = Resumer {
+        cluster: cluster.clone(),
+        offsets: fetcher.consumer.clone(),
+        pipeline: Arc::new(pipeline.clone()),
+        store: store.clone(),
+        may_keep_state,
+        tombstone_life_ms: destinations[TopicSlot::STATE].rules.tombstone_life_ms,
+        first_topic_id: cluster.describe(&pipeline.input)?.id,
+    };
     let sink = KafkaSink::new(
         cluster.clone(),
         pipeline,
         destinations.clone(),
-        source.group(),
+        group.clone(),
     )?;
     // Last, so that a process which cannot write never takes partitions from one which can.
-    source.group().join()?;
+    group.join()?;
+    let source = KafkaSource::new(group, fetcher, resumer, bell);
     Ok(Connection {
         source,
         sink,
         destinations,
+        store,
     })
 }

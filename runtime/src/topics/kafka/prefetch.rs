@@ -30,6 +30,7 @@ pub struct Feed {
     record_bytes: usize,
     /// Whether the engine has asked for records since the stream was stopped.
     wanted: bool,
+    abandoned: bool,
 }
 
 impl Feed {
@@ -41,6 +42,7 @@ impl Feed {
             out_of_range: false,
             record_bytes: 0,
             wanted: false,
+            abandoned: false,
         }
     }
 
@@ -80,6 +82,11 @@ impl Feed {
         end
     }
 
+    /// Ends the feed for good.
+    pub fn abandon(&mut self) {
+        (self.out_of_range, self.abandoned) = (false, true);
+    }
+
     fn held_bytes(&self) -> usize {
         self.stream.queued() * (self.record_bytes + RECORD_OVERHEAD)
     }
@@ -102,7 +109,8 @@ impl Allowance {
                 running.push((feed.held_bytes(), feed));
             } else {
                 feed.stream.stop();
-                stopped.extend((feed.wanted && !feed.out_of_range).then_some(feed));
+                stopped
+                    .extend((feed.wanted && !feed.out_of_range && !feed.abandoned).then_some(feed));
             }
         }
         let mut held: usize = running.iter().map(|(bytes, _)| bytes).sum();

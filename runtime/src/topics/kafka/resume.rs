@@ -1,22 +1,20 @@
-//! Works out where newly assigned partitions resume. It blocks, so it runs on threads of its own.
+//! Works out where newly assigned partitions resume, and refuses where state and offsets disagree.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use wasmill_core::checkpoint::{DoneSet, Lineage, Overflow, Stored};
+use wasmill_core::checkpoint::{DoneSet, Lineage, Stored};
 use wasmill_core::id::TopicId;
 use wasmill_core::progress::Progress;
 
 use super::client::{Committed, Consumer, TopicDescription};
 use super::cluster::{Cluster, REQUEST_WAIT};
-use super::{Scan, Scanned};
+use super::lookup::{Answer, Question, Unrecoverable};
+use super::restore::Restored;
 use crate::config::{Pipeline, Start};
-use crate::topics::Resume;
-
-/// Marks an error that asking again will not cure.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unrecoverable(String);
+use crate::state::Store;
+use crate::topics::{Resume, ResumedState};
 
 #[derive(Clone)]
 pub struct Resumer {
@@ -24,70 +22,263 @@ pub struct Resumer {
     /// A client that can read the group's offsets.
     pub offsets: Consumer,
     pub pipeline: Arc<Pipeline>,
+    pub store: Arc<Store>,
+    /// Whether the config has dedup, or a plugin that may keep state.
+    pub may_keep_state: bool,
+    /// The state topic's `delete.retention.ms`.
+    pub tombstone_life_ms: i64,
     /// The input's id when this process started.
     pub first_topic_id: TopicId,
 }
 
-impl Resumer {
-    pub fn resume(&self, partitions: &[i32]) -> anyhow::Result<Vec<Resume>> {
-        let input = &self.pipeline.input;
-        let topic = self.cluster.describe(input)?;
-        let commits = self.commits(partitions)?;
-        let starts = self.cluster.log_starts(input, partitions)?;
-        let ends = self.cluster.log_ends(input, partitions)?;
+/// What the broker says of one partition.
+struct Found {
+    commit: Option<Committed>,
+    log_start: i64,
+    log_end: i64,
+}
 
-        let mut newcomer = None;
-        let mut resumes = Vec::new();
-        for (at, (&partition, commit)) in partitions.iter().zip(commits).enumerate() {
-            let mut lineage = Lineage {
-                topic_id: topic.id,
-                first_partitions: 0,
-                stateful_partitions: None,
+/// What the broker says of the input as a whole.
+struct Input {
+    topic: TopicDescription,
+    /// What the commits of all partitions say, if one of ours has none. `None` is another tool's.
+    others: Vec<Option<Lineage>>,
+}
+
+pub fn repartitioned(pipeline: &Pipeline, before: i32, now: i32) -> anyhow::Error {
+    anyhow!(Unrecoverable(format!(
+        "pipeline {} keeps state for the {before} partitions that {} had, and it now has {now}, so sessions have moved \
+         away from their state\n  help: stop its other processes, then start afresh with wasmill reset --clear-state",
+        pipeline.name, pipeline.input
+    )))
+}
+
+impl Resumer {
+    pub fn resume(&self, question: &mut Question) -> anyhow::Result<()> {
+        let (name, partitions) = (&self.pipeline.input, question.partitions());
+        let mut input = Input {
+            topic: self.cluster.describe(name)?,
+            others: Vec::new(),
+        };
+        // First, since this waits for the last owner's transaction to end.
+        let commits = self.commits(&partitions)?;
+        let edges = self
+            .cluster
+            .log_starts(name, &partitions)?
+            .into_iter()
+            .zip(self.cluster.log_ends(name, &partitions)?);
+        if commits.iter().any(Option::is_none)
+            && (self.may_keep_state || self.pipeline.start == Start::Latest)
+        {
+            let all = self.commits(&(0..input.topic.partitions).collect::<Vec<_>>())?;
+            let lineage = |commit: Committed| {
+                Some(
+                    Stored::parse(commit.offset, &commit.metadata)
+                        .ok()??
+                        .lineage,
+                )
             };
-            let progress = match commit {
-                Some(commit) => match self.parse(partition, &commit)? {
-                    Some(stored) if stored.lineage.topic_id == topic.id => {
-                        lineage = stored.lineage;
-                        self.restore(partition, stored.done_set)?
-                    }
-                    // The commit is for an earlier topic of the same name.
-                    Some(_) => Progress::starting_at(starts[at]),
-                    None => Progress::starting_at(commit.offset),
-                },
-                None => {
-                    lineage.first_partitions = match newcomer {
-                        Some(known) => known,
-                        None => *newcomer.insert(self.first_partitions(topic)?),
-                    };
-                    let at_end = self.pipeline.start == Start::Latest
-                        && partition < lineage.first_partitions;
-                    Progress::starting_at(if at_end { ends[at] } else { starts[at] })
-                }
-            };
-            if progress.position() > ends[at] {
-                let cause = format!(
-                    "its offset {} is beyond the end of the log, {}",
-                    progress.position(),
-                    ends[at]
-                );
-                return Err(self.unrecoverable(partition, &cause));
-            }
-            resumes.push(Resume {
-                partition,
-                partitions: topic.partitions,
-                lineage,
-                progress,
-            });
+            input.others = all.into_iter().flatten().map(lineage).collect();
         }
-        Ok(resumes)
+
+        let mut stateful = BTreeMap::new();
+        for ((partition, commit), (log_start, log_end)) in
+            partitions.into_iter().zip(commits).zip(edges)
+        {
+            let found = Found {
+                commit,
+                log_start,
+                log_end,
+            };
+            let stored = self.parse(partition, found.commit.as_ref())?;
+            if self.may_keep_state
+                || stored.is_some_and(|stored| stored.lineage.stateful_partitions.is_some())
+            {
+                stateful.insert(partition, found);
+            } else {
+                let resume = self.position(partition, &input, &found, found.commit.as_ref())?;
+                question.answer(partition, Ok(Answer::Resume(Box::new(resume))));
+            }
+        }
+        if stateful.is_empty() {
+            return Ok(());
+        }
+        self.restore(
+            question,
+            &stateful.keys().copied().collect::<Vec<_>>(),
+            |question, restored| {
+                let partition = restored.partition;
+                let resume = self.position_with_state(&input, &stateful[&partition], restored)?;
+                question.answer(partition, Ok(Answer::Resume(Box::new(resume))));
+                Ok(())
+            },
+        )
     }
 
-    /// The input's id, and where the partition's log starts.
-    pub fn locate(&self, partition: i32) -> anyhow::Result<(TopicId, i64)> {
-        let start = self
-            .cluster
-            .log_starts(&self.pipeline.input, &[partition])?[0];
-        Ok((self.cluster.describe(&self.pipeline.input)?.id, start))
+    pub fn locate(&self, question: &mut Question) -> anyhow::Result<()> {
+        let partitions = question.partitions();
+        let starts = self.cluster.log_starts(&self.pipeline.input, &partitions)?;
+        let topic_id = self.cluster.describe(&self.pipeline.input)?.id;
+        for (partition, log_start) in partitions.into_iter().zip(starts) {
+            question.answer(
+                partition,
+                Ok(Answer::Located {
+                    topic_id,
+                    log_start,
+                }),
+            );
+        }
+        Ok(())
+    }
+
+    pub fn find_ends(&self, question: &mut Question) -> anyhow::Result<()> {
+        let partitions = question.partitions();
+        let ends = self.cluster.log_ends(&self.pipeline.input, &partitions)?;
+        partitions
+            .into_iter()
+            .zip(ends)
+            .for_each(|(partition, end)| question.answer(partition, Ok(Answer::LogEnd(end))));
+        Ok(())
+    }
+
+    fn position_with_state(
+        &self,
+        input: &Input,
+        found: &Found,
+        restored: Restored,
+    ) -> anyhow::Result<Resume> {
+        let Restored {
+            partition,
+            state,
+            anchor,
+        } = restored;
+        let anchored = anchor.as_ref().map(|anchor| Committed {
+            offset: anchor.watermark,
+            metadata: anchor.metadata.clone().into(),
+        });
+        let own = self
+            .parse(partition, anchored.as_ref().or(found.commit.as_ref()))?
+            .map(|stored| stored.lineage);
+        let lineages = own.iter().chain(input.others.iter().flatten());
+        if let Some(before) = lineages
+            .filter_map(|lineage| lineage.stateful_partitions)
+            .find(|count| *count != input.topic.partitions)
+        {
+            return Err(repartitioned(
+                &self.pipeline,
+                before,
+                input.topic.partitions,
+            ));
+        }
+        match (&anchored, &found.commit) {
+            (Some(anchored), Some(commit)) if anchored.offset != commit.offset => {
+                let cause = format!(
+                    "its offset was moved to {}, and its state stands at {}",
+                    commit.offset, anchored.offset
+                );
+                let fix = "undo that with wasmill reset --to checkpoint, or move both with wasmill reset --to and --keep-state or --clear-state";
+                return Err(self.refusal(partition, &cause, fix));
+            }
+            (None, _) if own.is_some_and(|lineage| lineage.stateful_partitions.is_some()) => {
+                let cause = format!(
+                    "its state is missing from topic {}",
+                    self.pipeline.state_topic()
+                );
+                return Err(self.refusal(
+                    partition,
+                    &cause,
+                    "bring that topic back, or start afresh with wasmill reset --clear-state",
+                ));
+            }
+            _ => {}
+        }
+        let stages = anchor.map(|anchor| anchor.stages);
+        let is_configured = |name: &&String| {
+            self.pipeline
+                .stages
+                .iter()
+                .any(|stage| stage.name == **name)
+        };
+        if let Some(name) = stages.iter().flatten().find(|name| !is_configured(name)) {
+            let cause =
+                format!("it holds state of the stage {name:?}, which the config no longer has");
+            let fix = format!(
+                "give the stage its old name back, or erase its state with wasmill reset --forget-stage {name}"
+            );
+            return Err(self.refusal(partition, &cause, &fix));
+        }
+        let resume = self.position(
+            partition,
+            input,
+            found,
+            anchored.as_ref().or(found.commit.as_ref()),
+        )?;
+        Ok(Resume {
+            state: Some(ResumedState {
+                cache: state,
+                stages,
+            }),
+            ..resume
+        })
+    }
+
+    fn position(
+        &self,
+        partition: i32,
+        input: &Input,
+        found: &Found,
+        commit: Option<&Committed>,
+    ) -> anyhow::Result<Resume> {
+        let TopicDescription { id, partitions, .. } = input.topic;
+        let mut lineage = Lineage {
+            topic_id: id,
+            first_partitions: 0,
+            stateful_partitions: None,
+        };
+        let progress = match (self.parse(partition, commit)?, commit) {
+            (Some(stored), _) if stored.lineage.topic_id == id => {
+                lineage.first_partitions = stored.lineage.first_partitions;
+                self.open(partition, stored.done_set)?
+            }
+            // The commit is for an earlier topic of the same name.
+            (Some(_), _) => Progress::starting_at(found.log_start),
+            (None, Some(foreign)) => Progress::starting_at(foreign.offset),
+            (None, None) => {
+                lineage.first_partitions = self.first_partitions(input);
+                Progress::starting_at(if partition < lineage.first_partitions {
+                    found.log_end
+                } else {
+                    found.log_start
+                })
+            }
+        };
+        if progress.position() > found.log_end {
+            let cause = format!(
+                "its offset {} is beyond the end of the log, {}",
+                progress.position(),
+                found.log_end
+            );
+            return Err(self.lost_place(partition, &cause));
+        }
+        Ok(Resume {
+            partition,
+            partitions,
+            lineage,
+            progress,
+            state: None,
+        })
+    }
+
+    /// How many partitions begin at their end: under `latest`, those that the group began with.
+    fn first_partitions(&self, Input { topic, others }: &Input) -> i32 {
+        if self.pipeline.start == Start::Earliest || topic.id != self.first_topic_id {
+            return 0;
+        }
+        let remembered = others.iter().map(|lineage| match lineage {
+            Some(lineage) if lineage.topic_id == topic.id => lineage.first_partitions,
+            _ => 0,
+        });
+        remembered.min().unwrap_or(topic.partitions)
     }
 
     fn commits(&self, partitions: &[i32]) -> anyhow::Result<Vec<Option<Committed>>> {
@@ -97,95 +288,44 @@ impl Resumer {
         commits.with_context(|| format!("cannot read the offsets of group {}", self.pipeline.group))
     }
 
-    fn parse(&self, partition: i32, commit: &Committed) -> anyhow::Result<Option<Stored>> {
-        Stored::parse(commit.offset, &commit.metadata).map_err(|why| {
-            self.unrecoverable(
+    fn parse(&self, partition: i32, commit: Option<&Committed>) -> anyhow::Result<Option<Stored>> {
+        let stored = commit.map_or(Ok(None), |commit| {
+            Stored::parse(commit.offset, &commit.metadata)
+        });
+        stored.map_err(|why| {
+            self.lost_place(
                 partition,
                 &format!("its commit metadata is unreadable: {why}"),
             )
         })
     }
 
-    /// How many partitions `start` applies to: those that were there when the group began.
-    fn first_partitions(&self, topic: TopicDescription) -> anyhow::Result<i32> {
-        if self.pipeline.start == Start::Earliest || topic.id != self.first_topic_id {
-            return Ok(0);
-        }
-        let commits = self.commits(&(0..topic.partitions).collect::<Vec<_>>())?;
-        let remembered = commits.iter().flatten().map(|commit| {
-            match Stored::parse(commit.offset, &commit.metadata) {
-                Ok(Some(stored)) if stored.lineage.topic_id == topic.id => {
-                    stored.lineage.first_partitions
-                }
-                _ => 0,
-            }
-        });
-        Ok(remembered.min().unwrap_or(topic.partitions))
-    }
-
-    fn restore(&self, partition: i32, done_set: DoneSet) -> anyhow::Result<Progress> {
-        let overflow = match done_set {
-            DoneSet::Inline(progress) => return Ok(progress),
-            DoneSet::Overflowed(overflow) => overflow,
-        };
-        let topic = self.pipeline.state_topic();
-        let home = partition % self.cluster.describe(&topic)?.partitions;
-        let start = self.cluster.log_starts(&topic, &[home])?[0];
-        let mut end = self.cluster.log_ends(&topic, &[home])?[0];
-        // The record is among the last, so look back from the end, further each time.
-        let mut span = 16;
-        while end > start {
-            let from = start.max(end - span);
-            if let Some(progress) = self.search(&topic, home, from..end, partition, &overflow)? {
-                return Ok(progress);
-            }
-            (end, span) = (from, span * 16);
-        }
-        Err(self.unrecoverable(
-            partition,
-            &format!("its list of finished records is missing from topic {topic}"),
-        ))
-    }
-
-    fn search(
-        &self,
-        topic: &str,
-        home: i32,
-        offsets: std::ops::Range<i64>,
-        partition: i32,
-        overflow: &Overflow,
-    ) -> anyhow::Result<Option<Progress>> {
-        // The hash tells the committed record, so another's open transaction need not be waited for.
-        let mut config = self.cluster.settings.fetcher(&self.pipeline.group);
-        let mut scan = Scan::new(
-            config.set("isolation.level", "read_uncommitted"),
-            topic,
-            [(home, offsets.start)],
-        )?;
-        let key = wasmill_core::state::StateKey::DoneSet.encode(partition);
-        loop {
-            let record = match scan
-                .next(REQUEST_WAIT)?
-                .with_context(|| format!("reading topic {topic} timed out"))?
-            {
-                Scanned::Record { record, .. } if record.offset < offsets.end => record.message,
-                _ => return Ok(None),
-            };
-            let candidate = record
-                .value
-                .filter(|_| record.key.as_deref() == Some(&key[..]));
-            if let Some(progress) = candidate.and_then(|value| overflow.open(&value)) {
-                return Ok(Some(progress));
+    fn open(&self, partition: i32, done_set: DoneSet) -> anyhow::Result<Progress> {
+        match done_set {
+            DoneSet::Inline(progress) => Ok(progress),
+            DoneSet::Overflowed(overflow) => {
+                self.find_overflow(partition, &overflow)?.ok_or_else(|| {
+                    let topic = self.pipeline.state_topic();
+                    self.lost_place(
+                        partition,
+                        &format!("its list of finished records is missing from topic {topic}"),
+                    )
+                })
             }
         }
     }
 
-    fn unrecoverable(&self, partition: i32, cause: &str) -> anyhow::Error {
-        let Pipeline { group, input, .. } = &*self.pipeline;
+    fn lost_place(&self, partition: i32, cause: &str) -> anyhow::Error {
+        let fix = format!(
+            "choose where to go on with wasmill reset --partition {partition} --to; finished records after that run again"
+        );
+        self.refusal(partition, cause, &fix)
+    }
+
+    fn refusal(&self, partition: i32, cause: &str, fix: &str) -> anyhow::Error {
+        let Pipeline { name, input, .. } = &*self.pipeline;
         anyhow!(Unrecoverable(format!(
-            "group {group} cannot resume partition {partition} of {input}: {cause}\n  help: choose where to go on with \
-             kafka-consumer-groups --reset-offsets --group {group} --topic {input}:{partition}; \
-             finished records after that offset run again"
+            "pipeline {name} cannot resume partition {partition} of {input}: {cause}\n  help: {fix}"
         )))
     }
 }

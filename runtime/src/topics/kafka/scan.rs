@@ -10,10 +10,14 @@ use rdkafka::error::RDKafkaErrorCode;
 use super::client::{Fetched, Fetcher, PartitionStream};
 use crate::topics::Record;
 
+/// Records from one partition before the next has its turn.
+const TURN_RECORDS: usize = 1_024;
+
 pub struct Scan {
     streams: Vec<(i32, PartitionStream)>,
     topic: String,
     turn: usize,
+    calls: usize,
 }
 
 pub enum Scanned {
@@ -24,6 +28,7 @@ pub enum Scanned {
     /// The partition has no more for now.
     End {
         partition: i32,
+        offset: i64,
     },
 }
 
@@ -42,12 +47,17 @@ impl Scan {
             streams: streams.collect::<anyhow::Result<_>>()?,
             topic: topic.into(),
             turn: 0,
+            calls: 0,
         })
     }
 
     /// `None` if nothing came within `wait`.
     pub fn next(&mut self, wait: Duration) -> anyhow::Result<Option<Scanned>> {
         let mut deadline = None;
+        self.calls += 1;
+        if self.calls.is_multiple_of(TURN_RECORDS) {
+            self.turn = (self.turn + 1) % self.streams.len().max(1);
+        }
         loop {
             for _ in 0..self.streams.len() {
                 let (partition, stream) = &mut self.streams[self.turn];
@@ -60,7 +70,9 @@ impl Scan {
                         };
                         return Ok(Some(Scanned::Record { partition, record }));
                     }
-                    Some(Fetched::End(_)) => return Ok(Some(Scanned::End { partition })),
+                    Some(Fetched::End(offset)) => {
+                        return Ok(Some(Scanned::End { partition, offset }));
+                    }
                     Some(Fetched::Trouble(trouble))
                         if trouble.code == RDKafkaErrorCode::AutoOffsetReset =>
                     {
@@ -86,8 +98,12 @@ impl Scan {
     }
 
     pub fn finish(&mut self, partition: i32) {
-        self.streams.retain(|(open, _)| *open != partition);
-        self.turn = 0;
+        self.retain(|open| open != partition);
+    }
+
+    pub fn retain(&mut self, wanted: impl Fn(i32) -> bool) {
+        self.streams.retain(|(partition, _)| wanted(*partition));
+        self.turn %= self.streams.len().max(1);
     }
 
     pub fn is_finished(&self) -> bool {

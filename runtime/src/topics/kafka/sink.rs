@@ -9,28 +9,34 @@ use rdkafka::{Offset, TopicPartitionList};
 use wasmill_core::id::TopicId;
 use wasmill_core::state::StateKey;
 
-use super::client::{Membership, Outgoing, Trouble, Writer};
+use super::client::{Membership, Outgoing, TopicDescription, Trouble, Writer};
 use super::cluster::{Cluster, REQUEST_WAIT};
 use super::group::Group;
+use super::resume::repartitioned;
+use crate::clock::now_ms;
 use crate::config::{Pipeline, SessionSource};
-use crate::topics::{CommitError, Destinations, ID_HEADER, PartitionCommit, Sink, TopicSlot};
+use crate::state::SyncPoint;
+use crate::topics::{
+    CommitError, Destination, Destinations, ID_HEADER, PartitionCommit, Sink, TopicSlot,
+};
 
 /// A transaction's own timeout ends its steps sooner, unless the user has raised it.
 const STEP_WAIT: Duration = Duration::from_secs(30);
-/// librdkafka reads on when a topic is deleted and made again, so its id is checked this often.
-const TOPIC_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+/// librdkafka reads on when a topic is deleted and made again, so the input is checked this often.
+/// The end of the state topic is noted as often.
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub struct KafkaSink {
     cluster: Arc<Cluster>,
     group: Group,
-    input: String,
+    pipeline: Pipeline,
     destinations: Destinations,
-    /// Whether outputs have an order to keep.
-    ordered: bool,
     transactional_id: String,
     /// `None` after a failure, until a new one has fenced it.
     writer: Option<Writer>,
-    checked_topic: Option<(TopicId, Instant)>,
+    checked_topic: Option<(TopicDescription, Instant)>,
+    synced: Option<Instant>,
+    state_topic_id: TopicId,
 }
 
 impl KafkaSink {
@@ -40,15 +46,17 @@ impl KafkaSink {
         destinations: Destinations,
         group: Group,
     ) -> anyhow::Result<Self> {
+        let state_topic_id = cluster.describe(&pipeline.state_topic())?.id;
         let mut sink = Self {
             cluster,
             group,
-            input: pipeline.input.clone(),
+            pipeline: pipeline.clone(),
             destinations,
-            ordered: pipeline.session != SessionSource::None,
             transactional_id: format!("{}.{:032x}", pipeline.group, fastrand::u128(..)),
             writer: None,
             checked_topic: None,
+            synced: None,
+            state_topic_id,
         };
         sink.writer = Some(sink.new_writer()?);
         Ok(sink)
@@ -73,26 +81,83 @@ impl KafkaSink {
     }
 
     fn check_input(&mut self, partitions: &[PartitionCommit<'_>]) -> Result<(), CommitError> {
-        let differs = |id: TopicId| partitions.iter().any(|commit| commit.topic_id != id);
-        if self
-            .checked_topic
-            .is_some_and(|(id, at)| !differs(id) && at.elapsed() < TOPIC_CHECK_INTERVAL)
-        {
-            return Ok(());
-        }
-        let asked = Instant::now();
-        let topic = self
-            .cluster
-            .describe(&self.input)
-            .map_err(CommitError::Aborted)?;
-        self.checked_topic = Some((topic.id, asked));
+        let differs = |id: TopicId| {
+            partitions
+                .iter()
+                .any(|commit| commit.lineage.topic_id != id)
+        };
+        let topic = match self.checked_topic {
+            Some((topic, at)) if !differs(topic.id) && at.elapsed() < CHECK_INTERVAL => topic,
+            _ => {
+                let asked = Instant::now();
+                if partitions.iter().any(|commit| !commit.state.is_empty()) {
+                    self.check_state_topic()?;
+                }
+                let topic = self
+                    .cluster
+                    .describe(&self.pipeline.input)
+                    .map_err(CommitError::Aborted)?;
+                self.checked_topic.insert((topic, asked)).0
+            }
+        };
         if differs(topic.id) {
             return Err(CommitError::Reload(anyhow!(
                 "topic {} was deleted and made again",
-                self.input
+                self.pipeline.input
             )));
         }
-        Ok(())
+        let mut stateful = partitions
+            .iter()
+            .filter_map(|commit| commit.lineage.stateful_partitions);
+        match stateful.find(|before| *before < topic.partitions) {
+            Some(before) => Err(CommitError::Fatal(repartitioned(
+                &self.pipeline,
+                before,
+                topic.partitions,
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// An anchor in a new state topic would pass off the state that was in the old one as present.
+    fn check_state_topic(&self) -> Result<(), CommitError> {
+        let name = self.pipeline.state_topic();
+        if self
+            .cluster
+            .describe(&name)
+            .map_err(CommitError::Aborted)?
+            .id
+            == self.state_topic_id
+        {
+            return Ok(());
+        }
+        Err(CommitError::Fatal(anyhow!(
+            "topic {name} was deleted and made again, so the pipeline's state is missing\n  \
+             help: start afresh with wasmill reset --clear-state"
+        )))
+    }
+
+    /// Asked while the transaction is open, when no other process can write these partitions' state.
+    fn sync_points(
+        &mut self,
+        partitions: &[PartitionCommit<'_>],
+    ) -> anyhow::Result<Vec<SyncPoint>> {
+        let is_due = self.synced.is_none_or(|at| at.elapsed() >= CHECK_INTERVAL);
+        if !is_due || partitions.iter().all(|commit| commit.state.is_empty()) {
+            return Ok(Vec::new());
+        }
+        self.synced = Some(Instant::now());
+        let Destination { name, rules } = &self.destinations[TopicSlot::STATE];
+        let (topic_id, at_ms) = (self.state_topic_id, now_ms());
+        let ends = self
+            .cluster
+            .log_ends(name, &(0..rules.partitions).collect::<Vec<_>>())?;
+        let point = |commit: &PartitionCommit<'_>| SyncPoint {
+            topic_id,
+            offset: ends[(commit.partition % rules.partitions) as usize],
+            at_ms,
+        };
+        Ok(partitions.iter().map(point).collect())
     }
 
     /// Does all of a transaction but its end.
@@ -104,10 +169,11 @@ impl KafkaSink {
     ) -> Result<(), Trouble> {
         let mut offsets = TopicPartitionList::with_capacity(partitions.len());
         for commit in partitions {
-            let mut element = offsets.add_partition(&self.input, commit.partition);
+            let mut element = offsets.add_partition(&self.pipeline.input, commit.partition);
             element.set_offset(Offset::Offset(commit.checkpoint.watermark))?;
             element.set_metadata(&commit.checkpoint.metadata);
         }
+        let ordered = self.pipeline.session != SessionSource::None;
         writer.begin(offsets, membership, REQUEST_WAIT)?;
 
         for commit in partitions {
@@ -117,22 +183,35 @@ impl KafkaSink {
                 let id = write.id.map(|id| id.text());
                 let record = Outgoing {
                     // Without a key to keep them together, outputs follow their input's partition.
-                    partition: (self.ordered && write.message.key.is_none())
+                    partition: (ordered && write.message.key.is_none())
                         .then(|| beside_input(write.topic)),
                     last_header: id.as_ref().map(|id| (ID_HEADER, &id[..])),
                     ..Outgoing::from(&write.message)
                 };
                 writer.send(write.topic.0, record)?;
             }
-            if let Some(done_set) = &commit.checkpoint.overflow {
-                let key = StateKey::DoneSet.encode(commit.partition);
-                let partition = Some(beside_input(TopicSlot::STATE));
+            let done_set_key = StateKey::DoneSet.encode(commit.partition);
+            let done_set = commit
+                .checkpoint
+                .overflow
+                .iter()
+                .map(|done_set| (&done_set_key, &done_set[..]));
+            for (key, value) in commit
+                .state
+                .iter()
+                .map(|(key, entry)| (key, &entry.value[..]))
+                .chain(done_set)
+            {
+                let (partition, value) = (
+                    Some(beside_input(TopicSlot::STATE)),
+                    (!value.is_empty()).then_some(value),
+                );
                 writer.send(
                     TopicSlot::STATE.0,
                     Outgoing {
                         partition,
-                        key: Some(&key),
-                        value: Some(done_set),
+                        key: Some(key),
+                        value,
                         ..Outgoing::default()
                     },
                 )?;
@@ -154,7 +233,7 @@ impl Sink for KafkaSink {
         &mut self,
         membership: Membership,
         partitions: &[PartitionCommit<'_>],
-    ) -> Result<(), CommitError> {
+    ) -> Result<Vec<SyncPoint>, CommitError> {
         self.check_input(partitions)?;
         let mut writer = self
             .writer
@@ -165,9 +244,13 @@ impl Sink for KafkaSink {
 
         let (result, ended) = match self.fill(&mut writer, membership, partitions) {
             Err(trouble) => (Err(refusal(trouble)), writer.abort(REQUEST_WAIT).is_ok()),
-            Ok(()) => match writer.commit(STEP_WAIT) {
-                Ok(()) => (Ok(()), true),
-                Err(trouble) => (
+            // Without a new point, a restart only reads more.
+            Ok(()) => match (
+                self.sync_points(partitions).unwrap_or_default(),
+                writer.commit(STEP_WAIT),
+            ) {
+                (points, Ok(())) => (Ok(points), true),
+                (_, Err(trouble)) => (
                     Err(CommitError::Reload(anyhow!(
                         "a commit may or may not have landed: {trouble}"
                     ))),

@@ -1,20 +1,18 @@
 //! A pipeline's input on Kafka: turns rebalances and fetches into the seam's events and records.
 
-use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Weak, mpsc};
-use std::thread;
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::mem;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
-use wasmill_core::id::TopicId;
 
-use super::Cluster;
 use super::client::{Fetcher, Rebalance};
 use super::group::Group;
+use super::lookup::{Answer, Interest, Question, Reply};
 use super::prefetch::{Allowance, Feed};
-use super::resume::{Resumer, Unrecoverable};
-use crate::config::Pipeline;
-use crate::topics::{Event, Record, Resume, Source};
+use super::resume::Resumer;
+use crate::topics::{Event, Record, Source};
 
 const BUSY_UPKEEP: Duration = Duration::from_millis(10);
 const IDLE_UPKEEP: Duration = Duration::from_millis(500);
@@ -22,21 +20,10 @@ const IDLE_UPKEEP: Duration = Duration::from_millis(500);
 #[derive(Default)]
 struct Partition {
     feed: Option<Feed>,
-    /// The lookup that the partition waits for. Dropping it cancels the lookup.
-    lookup: Option<Arc<()>>,
+    wants_end: bool,
+    /// Set while the partition waits for an answer. It asks one question at a time.
+    asking: Option<Interest>,
 }
-
-/// What a lookup thread found.
-enum Answer {
-    Resume(Resume),
-    Located {
-        partition: i32,
-        topic_id: TopicId,
-        log_start: i64,
-    },
-}
-
-type Reply = (Weak<()>, anyhow::Result<Vec<Answer>>);
 
 pub struct KafkaSource {
     partitions: HashMap<i32, Partition>,
@@ -46,6 +33,7 @@ pub struct KafkaSource {
     bell: Arc<Notify>,
     replies: (mpsc::Sender<Reply>, mpsc::Receiver<Reply>),
     events: VecDeque<Event>,
+    joined: bool,
     /// The revocation that the engine is draining for.
     revoking: Option<Rebalance>,
     allowance: Allowance,
@@ -54,21 +42,9 @@ pub struct KafkaSource {
 }
 
 impl KafkaSource {
-    pub(super) fn new(cluster: Arc<Cluster>, pipeline: &Pipeline) -> anyhow::Result<Self> {
-        let bell = Arc::new(Notify::new());
-        let group = Group::new(&cluster.settings, pipeline, bell.clone())?;
-        let ring = bell.clone();
-        let fetcher = Fetcher::new(&cluster.settings.fetcher(&pipeline.group), move || {
-            ring.notify_one()
-        })?;
-        let first_topic_id = cluster.describe(&pipeline.input)?.id;
-        let resumer = Resumer {
-            cluster,
-            offsets: fetcher.consumer.clone(),
-            pipeline: Arc::new(pipeline.clone()),
-            first_topic_id,
-        };
-        Ok(Self {
+    /// `group` and `fetcher` ring `bell`.
+    pub(super) fn new(group: Group, fetcher: Fetcher, resumer: Resumer, bell: Arc<Notify>) -> Self {
+        Self {
             partitions: HashMap::new(),
             group,
             fetcher,
@@ -76,18 +52,16 @@ impl KafkaSource {
             bell,
             replies: mpsc::channel(),
             events: VecDeque::new(),
+            joined: false,
             revoking: None,
             allowance: Allowance::default(),
             last_upkeep: Instant::now(),
             holds_records: false,
-        })
-    }
-
-    pub(super) fn group(&self) -> Group {
-        self.group.clone()
+        }
     }
 
     fn rebalance(&mut self, rebalance: Rebalance) {
+        self.joined = rebalance.assign || !rebalance.lost;
         if rebalance.assign {
             self.partitions.extend(
                 rebalance
@@ -107,124 +81,85 @@ impl KafkaSource {
         }
     }
 
-    /// Starts a lookup for each partition that needs one.
-    fn look_up(&mut self) -> anyhow::Result<()> {
-        let (mut unstarted, mut misplaced) = (Vec::new(), Vec::new());
-        for (number, partition) in self
-            .partitions
-            .iter()
-            .filter(|(_, partition)| partition.lookup.is_none())
-        {
-            match &partition.feed {
-                None => unstarted.push(*number),
-                Some(feed) if feed.out_of_range => misplaced.push(*number),
-                Some(_) => {}
-            }
-        }
-        self.ask(unstarted, |resumer, partitions| {
-            Ok(resumer
-                .resume(partitions)?
-                .into_iter()
-                .map(Answer::Resume)
-                .collect())
-        })?;
-        self.ask(misplaced, |resumer, partitions| {
-            let located = partitions.iter().map(|&partition| {
-                let (topic_id, log_start) = resumer.locate(partition)?;
-                Ok(Answer::Located {
-                    partition,
-                    topic_id,
-                    log_start,
-                })
-            });
-            located.collect()
-        })
-    }
-
-    /// Asks on another thread, again and again until there is an answer or nobody waits for one.
+    /// Asks one question for all the partitions that `need` it.
     fn ask(
         &mut self,
-        partitions: Vec<i32>,
-        question: fn(&Resumer, &[i32]) -> anyhow::Result<Vec<Answer>>,
-    ) -> anyhow::Result<()> {
-        if partitions.is_empty() {
+        need: impl Fn(&mut Partition) -> bool,
+        find: fn(&Resumer, &mut Question) -> anyhow::Result<()>,
+    ) -> std::io::Result<()> {
+        let mut unanswered = BTreeMap::new();
+        for (number, partition) in &mut self.partitions {
+            if partition.asking.is_none() && need(partition) {
+                unanswered.insert(
+                    *number,
+                    Arc::downgrade(partition.asking.insert(Interest::new(()))),
+                );
+            }
+        }
+        if unanswered.is_empty() {
             return Ok(());
         }
-        let lookup = Arc::new(());
-        for number in &partitions {
-            self.partitions.entry(*number).or_default().lookup = Some(lookup.clone());
-        }
-        let lookup = Arc::downgrade(&lookup);
-        let (resumer, replies, bell) = (
-            self.resumer.clone(),
-            self.replies.0.clone(),
-            self.bell.clone(),
-        );
-        thread::Builder::new().name("kafka-lookup".into()).spawn(move || {
-            let mut pause = Duration::from_millis(50);
-            while lookup.strong_count() > 0 {
-                match question(&resumer, &partitions) {
-                    Err(error) if !error.is::<Unrecoverable>() => {
-                        tracing::warn!(pipeline = %resumer.pipeline.name, "{error:#}; trying again");
-                    }
-                    answer => {
-                        // Nobody listens once the pipeline has stopped.
-                        drop(replies.send((lookup, answer)));
-                        return bell.notify_one();
-                    }
-                }
-                thread::sleep(pause);
-                pause = (pause * 2).min(Duration::from_secs(5));
-            }
-        })?;
-        Ok(())
+        let question = Question {
+            unanswered,
+            replies: self.replies.0.clone(),
+            bell: self.bell.clone(),
+        };
+        let resumer = self.resumer.clone();
+        question.ask(resumer.pipeline.name.clone(), move |question| {
+            find(&resumer, question)
+        })
     }
 
-    fn apply(&mut self, lookup: &Weak<()>, answer: Answer) -> anyhow::Result<()> {
-        let (Answer::Resume(Resume {
-            partition: number, ..
-        })
-        | Answer::Located {
-            partition: number, ..
-        }) = answer;
-        let awaits = |partition: &&mut Partition| {
-            partition
-                .lookup
-                .as_ref()
-                .is_some_and(|own| Arc::as_ptr(own) == lookup.as_ptr())
-        };
-        let Some(partition) = self.partitions.get_mut(&number).filter(awaits) else {
+    fn apply(
+        &mut self,
+        Reply {
+            partition: number,
+            interest,
+            answer,
+        }: Reply,
+    ) -> anyhow::Result<()> {
+        // Only the partition that asked holds the interest, so it is gone if the answer is stale.
+        let Some(partition) = self
+            .partitions
+            .get_mut(&number)
+            .filter(|_| interest.strong_count() > 0)
+        else {
             return Ok(());
         };
-        partition.lookup = None;
-        match (answer, &mut partition.feed) {
+        partition.asking = None;
+        let event = match (answer?, &mut partition.feed) {
             (Answer::Resume(resume), feed) => {
                 let position = resume.progress.position();
                 let stream = self
                     .fetcher
                     .stream(&self.resumer.pipeline.input, number, position)?;
                 *feed = Some(Feed::new(stream, resume.lineage.topic_id, position));
-                self.events.push_back(Event::Assigned(resume));
+                Event::Assigned(*resume)
             }
+            (Answer::LogEnd(offset), _) => Event::LogEnd {
+                partition: number,
+                offset,
+            },
             (
                 Answer::Located {
                     topic_id,
                     log_start,
-                    ..
                 },
                 Some(feed),
             ) if topic_id == feed.topic_id && log_start > feed.position => {
                 (feed.position, feed.out_of_range, self.holds_records) = (log_start, false, true);
-                self.events.push_back(Event::Deleted {
+                Event::Deleted {
                     partition: number,
                     log_start,
-                });
+                }
             }
             // The topic was made again, or its log was cut back. Resuming anew deals with both.
-            (Answer::Located { .. }, _) => self
-                .events
-                .push_back(Event::Invalidated { partition: number }),
-        }
+            (Answer::Located { .. }, feed) => {
+                feed.as_mut().into_iter().for_each(Feed::abandon);
+                Event::Invalidated { partition: number }
+            }
+        };
+        self.events.push_back(event);
         Ok(())
     }
 }
@@ -242,14 +177,26 @@ impl Source for KafkaSource {
         {
             self.rebalance(rebalance);
         }
-        self.look_up()?;
-        while let Ok((lookup, answers)) = self.replies.1.try_recv() {
-            answers?
-                .into_iter()
-                .try_for_each(|answer| self.apply(&lookup, answer))?;
+        while let Ok(reply) = self.replies.1.try_recv() {
+            self.apply(reply)?;
         }
+        self.ask(|partition| partition.feed.is_none(), Resumer::resume)?;
+        self.ask(
+            |partition| {
+                partition
+                    .feed
+                    .as_ref()
+                    .is_some_and(|feed| feed.out_of_range)
+            },
+            Resumer::locate,
+        )?;
         if self.last_upkeep.elapsed() >= BUSY_UPKEEP {
             self.last_upkeep = Instant::now();
+            // Paced, since busy timers would otherwise ask without pause.
+            self.ask(
+                |partition| mem::take(&mut partition.wants_end),
+                Resumer::find_ends,
+            )?;
             self.group.check()?;
             let feeds = self
                 .partitions
@@ -268,13 +215,30 @@ impl Source for KafkaSource {
         end
     }
 
+    fn find_end(&mut self, partition: i32) {
+        self.partitions
+            .entry(partition)
+            .and_modify(|partition| partition.wants_end = true);
+        self.bell.notify_one();
+    }
+
+    fn is_settled(&self) -> bool {
+        self.joined
+            && self.events.is_empty()
+            && self
+                .partitions
+                .values()
+                .all(|partition| partition.feed.is_some())
+    }
+
     async fn changed(&mut self) {
-        let upkeep = if self.holds_records {
-            BUSY_UPKEEP
-        } else {
-            IDLE_UPKEEP
-        };
-        drop(tokio::time::timeout(upkeep, self.bell.notified()).await);
+        let busy = self.holds_records
+            || self
+                .partitions
+                .values()
+                .any(|partition| partition.wants_end);
+        let upkeep = self.last_upkeep + if busy { BUSY_UPKEEP } else { IDLE_UPKEEP };
+        drop(tokio::time::timeout_at(upkeep.into(), self.bell.notified()).await);
     }
 
     fn reload(&mut self, partition: i32) {

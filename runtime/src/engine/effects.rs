@@ -1,0 +1,233 @@
+//! All that one job has caused so far. None of it shows until the job has finished.
+
+use bytesize::ByteSize;
+use smallvec::SmallVec;
+use wasmill_core::message::{Header, Key};
+use wasmill_core::state::{Expiry, Session};
+
+use super::gauge::Gauge;
+use super::outputs::{Target, build, fits, measure, target};
+use super::plan::Plan;
+use crate::limits;
+use crate::sandbox::{Call, Failure, Output};
+use crate::state::{Entry, Value};
+use crate::topics::{ID_HEADER, Write};
+
+/// Growth that a record may have without counting against its partition, to spare small ones the cost.
+const FREE_GROWTH_BYTES: usize = 2 * limits::KIB;
+
+pub type Writes = SmallVec<[Write; 1]>;
+
+/// A call that a record's chain has to make.
+pub struct Step {
+    pub stage: usize,
+    pub call: Call,
+}
+
+/// A session's record, as the job's successful calls have left it.
+pub struct Kept {
+    key: Key,
+    value: Option<Value>,
+    due_ms: Option<i64>,
+    changed: bool,
+}
+
+impl Kept {
+    pub fn new(key: Key, value: Option<Value>) -> Self {
+        Self {
+            key,
+            value,
+            due_ms: None,
+            changed: false,
+        }
+    }
+
+    pub fn session(&self) -> Session {
+        Session::decode(self.value.as_deref().unwrap_or_default())
+            .expect("a record is checked on its way into the cache")
+    }
+
+    pub fn write(&mut self, session: &Session, expiry: &Expiry) {
+        (self.value, self.due_ms, self.changed) = (
+            Some(session.encode().into()),
+            expiry.session_due_ms(session),
+            true,
+        );
+    }
+}
+
+pub struct Effects<'a> {
+    pub writes: Writes,
+    /// Present if the job has a session, and the pipeline a stage that may keep state.
+    pub kept: Option<Kept>,
+    /// A dedup mark that is set or has expired.
+    pub mark: Option<(Key, Entry)>,
+    /// The next one is last. Going depth first keeps each stage's and each topic's order.
+    steps: Vec<Step>,
+    messages: usize,
+    /// The memory of `writes` and `steps`.
+    bytes: usize,
+    growth: &'a Gauge,
+    free_bytes: usize,
+    charged_bytes: usize,
+}
+
+impl<'a> Effects<'a> {
+    pub fn new(growth: &'a Gauge, record_bytes: usize) -> Self {
+        let free_bytes = record_bytes + FREE_GROWTH_BYTES;
+        Self {
+            writes: Writes::new(),
+            kept: None,
+            mark: None,
+            steps: Vec::new(),
+            messages: 0,
+            bytes: 0,
+            growth,
+            free_bytes,
+            charged_bytes: 0,
+        }
+    }
+
+    pub fn next_step(&mut self) -> Option<Step> {
+        self.steps
+            .pop()
+            .inspect(|step| self.bytes -= step.call.message.footprint())
+    }
+
+    pub fn keep(&mut self, kept: Kept) -> &Kept {
+        self.hold(kept.value.as_ref().map_or(0, |value| value.len()));
+        self.kept.insert(kept)
+    }
+
+    /// Renews the limit on fan-out, for another timer. Returns the memory held so far.
+    pub fn start_next_chain(&mut self) -> usize {
+        self.messages = 0;
+        self.bytes
+    }
+
+    pub fn take_changes(&mut self) -> impl Iterator<Item = (Key, Entry)> + use<> {
+        let kept = self.kept.take_if(|kept| kept.changed);
+        let session = kept.and_then(
+            |Kept {
+                 key, value, due_ms, ..
+             }| {
+                Some((
+                    key,
+                    Entry {
+                        value: value?,
+                        due_ms,
+                    },
+                ))
+            },
+        );
+        self.mark.take().into_iter().chain(session)
+    }
+
+    pub fn push_dead_letter(&mut self, write: Write) {
+        self.hold(write.message.footprint());
+        self.writes.push(write);
+    }
+
+    /// On failure nothing has changed, and `step` still has its message for the dead letter.
+    pub fn accept(
+        &mut self,
+        plan: &Plan,
+        step: &mut Step,
+        outputs: Vec<Output>,
+    ) -> Result<(), Failure> {
+        let targets = self
+            .check(plan, step, &outputs)
+            .map_err(|reason| Failure::permanent(&reason))?;
+        let (count, first_step) = (outputs.len(), self.steps.len());
+        self.messages += count;
+        for (position, (output, target)) in outputs.into_iter().zip(targets).enumerate() {
+            let mut message = build(output, &mut step.call, position + 1 == count);
+            let id = step.call.id.child(position as u64);
+            self.hold(message.footprint());
+            match target {
+                Target::Topic(topic) => {
+                    message
+                        .headers
+                        .retain(|header| header.name != ID_HEADER.as_bytes());
+                    self.writes.push(Write {
+                        topic,
+                        message,
+                        id: Some(id),
+                    });
+                }
+                Target::Stage(stage) => {
+                    let session = step.call.session.as_deref().map(Key::from_slice);
+                    let id = id.at_stage(plan.stages[stage].salt);
+                    self.steps.push(Step {
+                        stage,
+                        call: Call {
+                            id,
+                            session,
+                            message,
+                            origin: step.call.origin,
+                            ..Call::default()
+                        },
+                    });
+                }
+            }
+        }
+        self.steps[first_step..].reverse();
+        Ok(())
+    }
+
+    fn check(
+        &self,
+        plan: &Plan,
+        step: &Step,
+        outputs: &[Output],
+    ) -> Result<SmallVec<[Target; 1]>, String> {
+        if outputs.len() > limits::CALL_OUTPUTS {
+            return Err(format!(
+                "it returned {} outputs, over the limit of {}",
+                outputs.len(),
+                limits::CALL_OUTPUTS
+            ));
+        }
+        if self.messages + outputs.len() > limits::RECORD_MESSAGES {
+            return Err(format!(
+                "its record has fanned out past the limit of {} messages",
+                limits::RECORD_MESSAGES
+            ));
+        }
+        let (mut targets, mut bytes) = (SmallVec::new(), self.bytes);
+        for (position, output) in outputs.iter().enumerate() {
+            let (shape, headers) = measure(output, &step.call);
+            let target = target(plan, step.stage, output)
+                .and_then(|target| fits(plan, target, shape).map(|()| target));
+            targets.push(target.map_err(|why| format!("output {} {why}", position + 1))?);
+            // Measured before any is built, as `keep` lets a few bytes stand for a whole message.
+            bytes += shape.size + headers * size_of::<Header>();
+            if bytes > limits::RECORD_BYTES {
+                return Err(format!(
+                    "its record's outputs pass the limit of {}",
+                    ByteSize(limits::RECORD_BYTES as u64)
+                ));
+            }
+        }
+        Ok(targets)
+    }
+
+    fn hold(&mut self, bytes: usize) {
+        self.bytes += bytes;
+        let uncharged = self
+            .bytes
+            .saturating_sub(self.free_bytes + self.charged_bytes);
+        if uncharged > 0 {
+            self.growth.add(uncharged);
+            self.charged_bytes += uncharged;
+        }
+    }
+}
+
+impl Drop for Effects<'_> {
+    fn drop(&mut self) {
+        if self.charged_bytes > 0 {
+            self.growth.subtract(self.charged_bytes);
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Lets whoever decides when to stop wait for timers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::plan::Plan;
+use crate::clock;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+/// The running pipelines, in the config's order.
+pub struct Overview(pub(super) Vec<Arc<Plan>>);
+
+impl Overview {
+    /// Waits until this process has fired and committed all of its timers that are due by now.
+    pub async fn due_timers_fired(&self) {
+        let now_ms = clock::now_ms();
+        while !self
+            .0
+            .iter()
+            .all(|plan| plan.has_fired_timers_before(now_ms))
+        {
+            sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    /// Moves the clock on, if need be, so that every timer which that pipeline has set is due.
+    pub fn jump_past_timers(&self, pipeline: usize) {
+        let plan = &self.0[pipeline];
+        if plan.latest_timer_ms() >= clock::now_ms() {
+            tracing::info!(pipeline = %plan.name(), "the input has ended, so pending timers fire now");
+            clock::jump_to(plan.latest_timer_ms() + 1);
+            self.0.iter().for_each(|plan| plan.reader_bell.notify_one());
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! What finished jobs hand to the commit loop, and how it adds up to a round.
+
+use std::mem;
+use std::sync::Arc;
+
+use wasmill_core::checkpoint::{Checkpoint, Lineage};
+use wasmill_core::message::Key;
+use wasmill_core::state::{Anchor, StateKey};
+
+use super::assignment::Assignment;
+use super::effects::Writes;
+use super::plan::Plan;
+use crate::state::{Changes, Entry, SyncPoint, footprint};
+use crate::topics::{PartitionCommit, TopicSlot, Write};
+
+/// What a finished job counts for even with no writes, so that their number is bounded too.
+const JOB_BYTES: usize = 64;
+
+/// Jobs of one assignment, in the order in which they finished, with all that they caused.
+#[derive(Default)]
+pub struct Finished {
+    pub offsets: Vec<i64>,
+    wakes: usize,
+    writes: Vec<Write>,
+    changes: Vec<(Key, Entry)>,
+    pub bytes: usize,
+}
+
+impl Finished {
+    /// A timer or an expiry has no offset.
+    pub fn push(&mut self, offset: Option<i64>, writes: &mut Writes) {
+        match offset {
+            Some(offset) => self.offsets.push(offset),
+            None => self.wakes += 1,
+        }
+        self.bytes += JOB_BYTES
+            + writes
+                .iter()
+                .map(|write| write.message.footprint())
+                .sum::<usize>();
+        self.writes.extend(writes.drain(..));
+    }
+
+    pub fn push_change(&mut self, key: Key, entry: Entry) {
+        self.bytes += footprint(&key, &entry.value);
+        self.changes.push((key, entry));
+    }
+
+    /// Leaves room for about as much again. `None` if nothing has finished.
+    pub fn take(&mut self) -> Option<Self> {
+        fn like<T>(old: &[T]) -> Vec<T> {
+            Vec::with_capacity(old.len().min(256))
+        }
+        (self.bytes > 0).then(|| {
+            let next = Self {
+                offsets: like(&self.offsets),
+                writes: like(&self.writes),
+                changes: like(&self.changes),
+                ..Self::default()
+            };
+            mem::replace(self, next)
+        })
+    }
+}
+
+/// One assignment's part of the next round.
+pub struct Part {
+    pub assignment: Arc<Assignment>,
+    /// Whether the next round includes it.
+    pub due: bool,
+    pub bytes: usize,
+    records: usize,
+    wakes: usize,
+    writes: Vec<Vec<Write>>,
+    /// Only a key's last change in a round is written.
+    changes: Changes,
+    /// Once it does, every commit carries an anchor.
+    holds_state: bool,
+}
+
+impl Part {
+    pub fn new(assignment: Arc<Assignment>) -> Self {
+        let holds_state = assignment
+            .state
+            .as_ref()
+            .is_some_and(|state| state.stages.is_some());
+        Self {
+            assignment,
+            due: false,
+            bytes: 0,
+            records: 0,
+            wakes: 0,
+            writes: Vec::new(),
+            changes: Changes::new(),
+            holds_state,
+        }
+    }
+
+    /// Only here do records count as finished, so a checkpoint covers just what is in its round.
+    pub fn add(&mut self, finished: Finished) {
+        let mut progress = self.assignment.progress.lock();
+        finished
+            .offsets
+            .iter()
+            .for_each(|offset| progress.finish(*offset));
+        drop(progress);
+        self.due = true;
+        self.bytes += finished.bytes;
+        self.records += finished.offsets.len();
+        self.wakes += finished.wakes;
+        self.writes.push(finished.writes);
+        self.holds_state |= !finished.changes.is_empty();
+        self.changes.extend(finished.changes);
+    }
+
+    pub fn to_commit(&mut self, plan: &Plan) -> PartitionCommit<'_> {
+        let assignment = &*self.assignment;
+        let lineage = Lineage {
+            stateful_partitions: self.holds_state.then_some(assignment.partitions),
+            ..assignment.lineage
+        };
+        let checkpoint = Checkpoint::of(&assignment.progress.lock(), lineage);
+        if self.holds_state {
+            let stages = plan
+                .stages
+                .iter()
+                .enumerate()
+                .filter(|(index, _)| assignment.has_state_of(*index));
+            let stages = stages.map(|(_, stage)| stage.name.clone()).collect();
+            let anchor = Anchor {
+                watermark: checkpoint.watermark,
+                metadata: checkpoint.metadata.clone(),
+                stages,
+            };
+            self.changes.insert(
+                StateKey::Anchor.encode(assignment.partition),
+                Entry {
+                    value: anchor.encode().into(),
+                    due_ms: None,
+                },
+            );
+        }
+        PartitionCommit {
+            partition: assignment.partition,
+            lineage,
+            checkpoint,
+            writes: &self.writes,
+            state: &self.changes,
+        }
+    }
+
+    /// For when Kafka has confirmed the round. Only then may the cache learn of it.
+    pub fn settle(&mut self, plan: &Plan, sync_point: Option<SyncPoint>) {
+        if let Some(state) = self.assignment.state.as_ref().filter(|_| self.holds_state) {
+            state.cache.apply(self.changes.drain(), sync_point);
+        }
+        let (mut outputs, mut dead_letters) = (0, 0);
+        for writes in self.writes.drain(..) {
+            let dead = writes
+                .iter()
+                .filter(|write| write.topic == TopicSlot::DEAD_LETTERS)
+                .count();
+            (outputs, dead_letters) = (outputs + writes.len() - dead, dead_letters + dead);
+        }
+        plan.metrics.written.add(outputs);
+        plan.metrics.dead_letters.add(dead_letters);
+        plan.metrics.committed.add(self.records);
+        plan.uncommitted.subtract(mem::take(&mut self.bytes));
+        self.assignment
+            .uncommitted
+            .subtract(mem::take(&mut self.records));
+        self.assignment.wakes.subtract(mem::take(&mut self.wakes));
+        self.due = false;
+    }
+}
