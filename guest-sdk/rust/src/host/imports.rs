@@ -1,5 +1,6 @@
 //! Calls from the plugin to the host.
 
+pub(crate) use super::bindings::wasmill::plugin::cache;
 use super::bindings::wasmill::plugin::{log, message};
 use crate::log::Level;
 use crate::{Header, Origin};

@@ -8,9 +8,9 @@ mod imports;
 mod native;
 
 #[cfg(target_family = "wasm")]
-pub(crate) use imports::{Envelope, log};
+pub(crate) use imports::{Envelope, cache, log};
 #[cfg(not(target_family = "wasm"))]
-pub(crate) use native::{Envelope, log};
+pub(crate) use native::{Envelope, cache, log};
 
 #[cfg(target_family = "wasm")]
 #[allow(

@@ -65,3 +65,12 @@ impl Envelope {
 pub(crate) fn log(level: Level, text: &str) {
     eprintln!("{level:?}: {text}");
 }
+
+/// A test's stage has one instance, so there is none to share with.
+pub(crate) mod cache {
+    pub fn get(_name: &str) -> Option<Vec<u8>> {
+        None
+    }
+
+    pub fn set(_name: &str, _value: &[u8]) {}
+}
