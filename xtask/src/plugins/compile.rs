@@ -19,13 +19,33 @@ pub const TARGETS: [&str; 3] = [WASIP2, WASIP1, BARE];
 pub const RUSTFLAGS: [&str; 1] = ["-Ctarget-feature=+simd128"];
 
 /// A committed Wasm file, then the package and the target that it is built from.
-pub const ARTIFACTS: [(&str, &str, &str); 8] = [
+pub const ARTIFACTS: &[(&str, &str, &str)] = &[
     ("plugins/built/fault.wasm", "builtin-fault", WASIP2),
     ("plugins/built/match.wasm", "builtin-match", WASIP2),
     ("plugins/built/template.wasm", "builtin-template", WASIP2),
     ("plugins/built/validate.wasm", "builtin-validate", WASIP2),
     ("tests/guests/built/bench.wasm", "guest-bench", WASIP2),
+    (
+        "tests/guests/built/bench-http.wasm",
+        "guest-bench-http",
+        WASIP2,
+    ),
+    (
+        "tests/guests/built/bench-stateful.wasm",
+        "guest-bench-stateful",
+        WASIP2,
+    ),
     ("tests/guests/built/probe.wasm", "guest-probe", WASIP2),
+    (
+        "tests/guests/built/probe-stateful.wasm",
+        "guest-probe-stateful",
+        WASIP2,
+    ),
+    (
+        "tests/guests/built/probe-wasi-http.wasm",
+        "guest-probe-wasi-http",
+        WASIP2,
+    ),
     (
         "tests/guests/built/module-wasip1.wasm",
         "guest-stamp",
@@ -105,4 +125,31 @@ fn path_remaps(staging: &Staging) -> Result<Vec<String>> {
         &format!("/rustc/{}", staging.toolchain.compiler()?.commit),
     ));
     Ok(remaps)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::root;
+
+    use super::*;
+
+    /// The host skips state lookups for a plugin that imports neither state nor timers.
+    #[test]
+    fn a_component_imports_only_the_interfaces_that_it_uses() {
+        let imports = |path: &str| {
+            let wasm = fs::read(root().join(path)).unwrap();
+            let text = String::from_utf8_lossy(&wasm);
+            ["state", "timers", "http"]
+                .map(|name| text.contains(&format!("wasmill:plugin/{name}@")))
+        };
+        assert_eq!(imports("tests/guests/built/bench.wasm"), [false; 3]);
+        assert_eq!(
+            imports("tests/guests/built/probe.wasm"),
+            [false, false, true]
+        );
+        assert_eq!(
+            imports("tests/guests/built/bench-stateful.wasm"),
+            [true, true, false]
+        );
+    }
 }

@@ -62,7 +62,8 @@ impl Fingerprint {
 fn hashes(root: &Path, sources: &Sources) -> BTreeMap<String, String> {
     let hash = |name: &str, bytes: &[u8]| (name.to_owned(), format!("{:x}", Sha256::digest(bytes)));
     let recipe: Vec<_> = ARTIFACTS
-        .into_iter()
+        .iter()
+        .copied()
         .flat_map(<[&str; 3]>::from)
         .chain(RUSTFLAGS)
         .collect();

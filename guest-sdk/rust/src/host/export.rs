@@ -2,33 +2,26 @@
 
 use std::cell::RefCell;
 
-use super::Envelope;
 use super::bindings::exports::wasmill::plugin::handler::Guest;
 use super::bindings::wasmill::plugin::types as wit;
+use super::{Envelope, whole_ms};
+use crate::handler::Handlers;
 use crate::output::Field;
-use crate::{Failure, Handler, Header, Message, Output, Outputs, settings};
+use crate::{Failure, Handler, Header, Message, Output, Timer, TimerHandler};
 
 type Outcome = Result<Vec<wit::Output>, wit::Failure>;
 
-/// A handler with its settings. It is boxed because a static cannot have an inferred type.
-pub struct Stage(Box<dyn Fn(&Message) -> Outcome>);
+/// The plugin's handlers with their settings.
+pub struct Stage(Handlers<wit::Output>);
 
 impl Stage {
-    /// Reads `settings` as the type that `handler` takes.
-    pub fn new<Signature, H: Handler<Signature>>(
-        handler: H,
+    /// Reads `settings` as the type that the handlers take.
+    pub fn new<M, T, H: Handler<M>>(
+        on_message: H,
+        on_timer: impl TimerHandler<T, H::Settings>,
         settings: &str,
     ) -> Result<Self, String> {
-        let settings = settings::parse(settings)?;
-        Ok(Self(Box::new(move |message| {
-            let outputs = handler
-                .call(message, &settings)
-                .map_err(lower_failure)?
-                .into_outputs();
-            Ok(outputs
-                .map(|output| lower_output(output, message))
-                .collect())
-        })))
+        Handlers::new(on_message, on_timer, settings, lower_output).map(Self)
     }
 }
 
@@ -53,19 +46,28 @@ impl<P: Plugin> Guest for P {
     }
 
     fn handle(value: Option<Vec<u8>>) -> Outcome {
-        STAGE.with_borrow(|stage| {
-            let Stage(call) = stage.as_ref().expect("the host calls init first");
-            call(&Message {
-                value,
-                envelope: Envelope,
-            })
-        })
+        call(|handlers| (handlers.on_message)(&message(value)))
     }
 
-    fn on_timer(name: String, _value: Vec<u8>) -> Outcome {
-        Err(wit::Failure::Permanent(format!(
-            "the timer {name:?} fired, but this plugin has no timer handler"
-        )))
+    fn on_timer(name: String, value: Vec<u8>) -> Outcome {
+        let message = message(Some(value));
+        call(|handlers| (handlers.on_timer)(&Timer { name, message }))
+    }
+}
+
+fn call(
+    handler: impl FnOnce(&Handlers<wit::Output>) -> crate::Result<Vec<wit::Output>>,
+) -> Outcome {
+    STAGE.with_borrow(|stage| {
+        let Stage(handlers) = stage.as_ref().expect("the host calls init first");
+        handler(handlers).map_err(lower_failure)
+    })
+}
+
+fn message(value: Option<Vec<u8>>) -> Message {
+    Message {
+        value,
+        envelope: Envelope,
     }
 }
 
@@ -99,13 +101,7 @@ fn lower_failure(failure: Failure) -> wit::Failure {
     match failure {
         Failure::Permanent { reason } => wit::Failure::Permanent(reason),
         Failure::Transient { reason, after } => {
-            // Rounded up, since it is the shortest wait allowed.
-            let after_ms = after.map(|wait| {
-                wait.as_nanos()
-                    .div_ceil(1_000_000)
-                    .try_into()
-                    .unwrap_or(u64::MAX)
-            });
+            let after_ms = after.map(whole_ms);
             wit::Failure::Transient(wit::Retry { reason, after_ms })
         }
     }

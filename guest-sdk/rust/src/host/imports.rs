@@ -1,9 +1,12 @@
 //! Calls from the plugin to the host.
 
-pub(crate) use super::bindings::wasmill::plugin::cache;
-use super::bindings::wasmill::plugin::{log, message};
+use std::time::Duration;
+
+pub(crate) use super::bindings::wasmill::plugin::{cache, state, timers};
+use super::bindings::wasmill::plugin::{http, log, message, types};
+use crate::http::{Request, Response};
 use crate::log::Level;
-use crate::{Header, Origin};
+use crate::{Failure, Header, Origin, Result};
 
 /// All of a message but its value. The host holds it, so it costs nothing until it is read.
 pub(crate) struct Envelope;
@@ -59,4 +62,39 @@ pub(crate) fn log(level: Level, text: &str) {
         Level::Error => log::Level::Error,
     };
     log::write(level, text);
+}
+
+pub(crate) fn send(request: Request) -> Result<Response> {
+    let Request {
+        method,
+        url,
+        headers,
+        body,
+    } = request;
+    let request = http::Request {
+        method,
+        url,
+        headers,
+        body,
+    };
+    let http::Response {
+        status,
+        headers,
+        body,
+    } = http::send(&request).map_err(lift_failure)?;
+    Ok(Response {
+        status,
+        headers,
+        body,
+    })
+}
+
+fn lift_failure(failure: types::Failure) -> Failure {
+    match failure {
+        types::Failure::Permanent(reason) => Failure::Permanent { reason },
+        types::Failure::Transient(types::Retry { reason, after_ms }) => Failure::Transient {
+            reason,
+            after: after_ms.map(Duration::from_millis),
+        },
+    }
 }

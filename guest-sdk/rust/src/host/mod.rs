@@ -5,12 +5,21 @@ pub mod export;
 #[cfg(target_family = "wasm")]
 mod imports;
 #[cfg(not(target_family = "wasm"))]
-mod native;
+pub(crate) mod native;
 
 #[cfg(target_family = "wasm")]
-pub(crate) use imports::{Envelope, cache, log};
+pub(crate) use imports::{Envelope, cache, log, send, state, timers};
 #[cfg(not(target_family = "wasm"))]
-pub(crate) use native::{Envelope, cache, log};
+pub(crate) use native::{Envelope, cache, log, send, state, timers};
+
+/// Rounded up, since a delay is the shortest wait allowed.
+pub(crate) fn whole_ms(delay: std::time::Duration) -> u64 {
+    delay
+        .as_nanos()
+        .div_ceil(1_000_000)
+        .try_into()
+        .unwrap_or(u64::MAX)
+}
 
 #[cfg(target_family = "wasm")]
 #[allow(

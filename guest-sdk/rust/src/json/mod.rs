@@ -8,4 +8,4 @@ mod write;
 pub use object::Object;
 pub use pointer::Pointer;
 pub use raw::RawJson;
-pub(crate) use write::to_vec;
+pub(crate) use write::{lend, to_vec};

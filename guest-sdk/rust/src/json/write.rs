@@ -1,4 +1,4 @@
-//! Writes an output's JSON with one allocation.
+//! Writes JSON with at most one allocation.
 
 use std::cell::Cell;
 
@@ -15,16 +15,35 @@ thread_local! {
 
 /// The bindings shrink a value to fit, so an exact copy of a reused buffer is the cheapest form.
 pub(crate) fn to_vec<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Vec<u8>> {
-    let mut scratch = SCRATCH.take();
-    scratch.clear();
-    scratch.reserve(INITIAL_CAPACITY);
-    serde_json::to_writer(&mut scratch, value)?;
+    let scratch = write(value)?;
     if scratch.capacity() > RETAINED_CAPACITY {
         return Ok(scratch);
     }
     let exact = scratch.clone();
     SCRATCH.set(scratch);
     Ok(exact)
+}
+
+/// For the host's imports, which only borrow their arguments.
+pub(crate) fn lend<T: Serialize + ?Sized>(
+    value: &T,
+    to: impl FnOnce(&[u8]),
+) -> serde_json::Result<()> {
+    let scratch = write(value)?;
+    to(&scratch);
+    if scratch.capacity() <= RETAINED_CAPACITY {
+        SCRATCH.set(scratch);
+    }
+    Ok(())
+}
+
+#[inline]
+fn write<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Vec<u8>> {
+    let mut scratch = SCRATCH.take();
+    scratch.clear();
+    scratch.reserve(INITIAL_CAPACITY);
+    serde_json::to_writer(&mut scratch, value)?;
+    Ok(scratch)
 }
 
 #[cfg(test)]

@@ -1,9 +1,9 @@
-//! The benchmarks' stage, written as a user would write it: parse, maybe wait, add a field.
+//! The benchmarks' stage, written as a user would write it.
 
-use std::borrow::Cow;
-use std::time::Duration;
+mod chat;
 
-use serde::{Deserialize, Serialize};
+use chat::Chat;
+use serde::Deserialize;
 use wasmill_sdk::{Message, Output, Result};
 
 #[derive(Default, Deserialize)]
@@ -12,27 +12,10 @@ struct Settings {
     wait_ms: u64,
 }
 
-#[derive(Deserialize, Serialize)]
-struct Chat<'a> {
-    #[serde(borrow)]
-    session: Cow<'a, str>,
-    seq: u64,
-    sent: u64,
-    #[serde(borrow)]
-    text: Cow<'a, str>,
-    #[serde(skip_deserializing)]
-    length: usize,
-}
-
 wasmill_sdk::stage!(measure);
 
 fn measure(message: &Message, settings: &Settings) -> Result<Output> {
-    let mut chat: Chat = message.json()?;
-    if settings.wait_ms > 0 {
-        std::thread::sleep(Duration::from_millis(settings.wait_ms));
-    }
-    chat.length = chat.text.len();
-    Output::json(&chat)
+    Output::json(&Chat::measure(message, settings.wait_ms)?)
 }
 
 #[cfg(test)]

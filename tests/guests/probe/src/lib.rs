@@ -4,24 +4,38 @@
 #![cfg(target_os = "wasi")]
 
 mod failures;
+mod http;
 mod orders;
 mod outputs;
 mod report;
 mod settings;
+#[cfg(feature = "stateful")]
+mod stateful;
 mod strain;
 mod ungranted;
+#[cfg(feature = "wasi-http")]
+mod wasi_http;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use orders::Orders;
+use outputs::Fields;
 use settings::Settings;
-use wasmill_sdk::{Message, Output, Result};
+use wasmill_sdk::{Message, Output, Result, Timer};
 
 static INSTANCE_CALLS: AtomicU64 = AtomicU64::new(0);
 
-wasmill_sdk::stage!(probe);
+wasmill_sdk::stage!(on_message, on_timer = on_timer);
 
-fn probe(message: &Message, settings: &Settings) -> Result<Vec<Output>> {
+fn on_message(message: &Message, settings: &Settings) -> Result<Vec<Output>> {
+    probe(message, settings, Fields::new())
+}
+
+fn on_timer(timer: &Timer, settings: &Settings) -> Result<Vec<Output>> {
+    probe(timer, settings, vec![("timer", timer.name().into())])
+}
+
+fn probe(message: &Message, settings: &Settings, added: Fields) -> Result<Vec<Output>> {
     let instance_calls = INSTANCE_CALLS.fetch_add(1, Ordering::Relaxed) + 1;
     let trace = |event| {
         if settings.trace {
@@ -29,22 +43,35 @@ fn probe(message: &Message, settings: &Settings) -> Result<Vec<Output>> {
         }
     };
     trace("start");
-    let outcome = obey(message, settings, instance_calls);
+    let outcome = obey(message, settings, instance_calls, added);
     trace("end");
     outcome
 }
 
-fn obey(message: &Message, settings: &Settings, instance_calls: u64) -> Result<Vec<Output>> {
+fn obey(
+    message: &Message,
+    settings: &Settings,
+    instance_calls: u64,
+    added: Fields,
+) -> Result<Vec<Output>> {
     let orders = Orders::for_call(message, settings)?;
     if settings.hold {
         failures::hold(&orders)?;
     }
     let _held_until_return = strain::apply(&orders);
     let reached = orders.reach.then(ungranted::reach);
-    ungranted::use_interfaces(&orders)?;
+    if orders.use_http {
+        ungranted::call_upstream()?;
+    }
+    #[cfg(feature = "stateful")]
+    let added = [added, stateful::apply(&orders)?].concat();
+    let response = orders.http.as_ref().map(http::exchange).transpose()?;
+    if orders.set_cache {
+        ungranted::set_cache();
+    }
     failures::apply(&orders, message)?;
     let described = orders
         .describe
         .then(|| report::describe(message, instance_calls));
-    outputs::build(&orders, message, described.or(reached))
+    outputs::build(&orders, message, described.or(response).or(reached), &added)
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use wasmill_sdk::{Message, Object, Result};
 
+use crate::http::HttpOrder;
 use crate::settings::Settings;
 
 /// In the sequence in which they are obeyed.
@@ -25,9 +26,25 @@ pub struct Orders {
     pub recurse: bool,
 
     pub reach: bool,
-    pub use_state: bool,
-    pub use_timer: bool,
     pub use_http: bool,
+
+    #[cfg(feature = "stateful")]
+    pub set: std::collections::BTreeMap<String, String>,
+    #[cfg(feature = "stateful")]
+    pub set_bytes: std::collections::BTreeMap<String, usize>,
+    #[cfg(feature = "stateful")]
+    pub delete: Vec<String>,
+    #[cfg(feature = "stateful")]
+    pub count: bool,
+    #[cfg(feature = "stateful")]
+    pub timers: Vec<crate::stateful::TimerOrder>,
+    #[cfg(feature = "stateful")]
+    pub cancel: Vec<String>,
+    #[cfg(feature = "stateful")]
+    pub show_state: bool,
+
+    pub http: Option<HttpOrder>,
+    pub set_cache: bool,
 
     pub trap: bool,
     pub trap_until_attempt: Option<u32>,

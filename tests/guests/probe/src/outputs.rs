@@ -5,8 +5,16 @@ use wasmill_sdk::{Header, Message, Object, Output, Result};
 
 use crate::orders::Orders;
 
+/// Members to add to a value that is a JSON object.
+pub type Fields = Vec<(&'static str, Value)>;
+
 /// `report` takes the place of the message's value.
-pub fn build(orders: &Orders, message: &Message, report: Option<Value>) -> Result<Vec<Output>> {
+pub fn build(
+    orders: &Orders,
+    message: &Message,
+    report: Option<Value>,
+    added: &Fields,
+) -> Result<Vec<Output>> {
     if orders.drop {
         return Ok(Vec::new());
     }
@@ -14,6 +22,7 @@ pub fn build(orders: &Orders, message: &Message, report: Option<Value>) -> Resul
         .value_bytes
         .map(|count| "x".repeat(count))
         .or(report.map(|report| report.to_string()));
+    let value = with_fields(value.as_deref().or(message.text().ok()), added)?.or(value);
     let copy = |index: usize| match &value {
         _ if orders.number_copies => {
             let mut object: Object = match &value {
@@ -29,6 +38,18 @@ pub fn build(orders: &Orders, message: &Message, report: Option<Value>) -> Resul
     (0..orders.copies.unwrap_or(1))
         .map(|index| Ok(address(copy(index)?, orders)))
         .collect()
+}
+
+/// `None` if there is nothing to add, or no object to add it to.
+fn with_fields(json: Option<&str>, fields: &Fields) -> Result<Option<String>> {
+    let json = json.filter(|_| !fields.is_empty());
+    let Some(Ok(mut object)) = json.map(serde_json::from_str::<Object>) else {
+        return Ok(None);
+    };
+    for (name, value) in fields {
+        object.set(name, value)?;
+    }
+    Ok(Some(serde_json::to_string(&object)?))
 }
 
 fn address(mut output: Output, orders: &Orders) -> Output {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
+use wasmill_sdk::{cache, log};
 
 use crate::orders::Orders;
 use crate::strain;
@@ -30,6 +31,7 @@ enum Init {
     Fail,
     Trap,
     Spin,
+    Cache,
 }
 
 // `init` is obeyed first, so that a test may put anything beside it, such as a secret.
@@ -43,13 +45,25 @@ impl<'de> Deserialize<'de> for Settings {
 fn start(text: &str) -> Result<Settings, Box<dyn std::error::Error>> {
     let mut fields: Map<String, Value> = serde_json::from_str(text)?;
     match fields.remove("init").map(Init::deserialize).transpose()? {
-        Some(Init::Fail) => Err(format!("probe refuses its settings: {text}").into()),
+        Some(Init::Fail) => return Err(format!("probe refuses its settings: {text}").into()),
         Some(Init::Trap) => panic!("probe trap"),
         Some(Init::Spin) => strain::spin(),
-        None => {
-            let settings = Settings::deserialize(fields)?;
-            Orders::deserialize(&settings.always)?;
-            Ok(settings)
-        }
+        Some(Init::Cache) => use_cache()?,
+        None => {}
     }
+    let settings = Settings::deserialize(fields)?;
+    Orders::deserialize(&settings.always)?;
+    Ok(settings)
+}
+
+fn use_cache() -> Result<(), String> {
+    const MODEL: &[u8] = b"model";
+    let cached = cache::get_or_build("probe", || {
+        log::info("built");
+        Ok(MODEL.into())
+    })?;
+    if cached != MODEL {
+        return Err(format!("the cache gave back {cached:?}"));
+    }
+    Ok(())
 }

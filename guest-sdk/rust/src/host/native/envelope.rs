@@ -1,6 +1,5 @@
-//! Stands in for the host in native tests.
+//! What the host would know of a message.
 
-use crate::log::Level;
 use crate::{Header, Origin};
 
 /// All of a message but its value.
@@ -11,7 +10,7 @@ pub(crate) struct Envelope {
     pub headers: Vec<Header>,
     pub timestamp_ms: i64,
     pub attempt: u32,
-    pub origin: Origin,
+    pub origin: Option<Origin>,
 }
 
 impl Default for Envelope {
@@ -23,11 +22,11 @@ impl Default for Envelope {
             headers: Vec::new(),
             timestamp_ms: 0,
             attempt: 1,
-            origin: Origin {
+            origin: Some(Origin {
                 topic: "test".into(),
                 partition: 0,
                 offset: 0,
-            },
+            }),
         }
     }
 }
@@ -58,19 +57,6 @@ impl Envelope {
     }
 
     pub fn origin(&self) -> Option<Origin> {
-        Some(self.origin.clone())
+        self.origin.clone()
     }
-}
-
-pub(crate) fn log(level: Level, text: &str) {
-    eprintln!("{level:?}: {text}");
-}
-
-/// A test's stage has one instance, so there is none to share with.
-pub(crate) mod cache {
-    pub fn get(_name: &str) -> Option<Vec<u8>> {
-        None
-    }
-
-    pub fn set(_name: &str, _value: &[u8]) {}
 }
