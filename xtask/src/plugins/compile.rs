@@ -24,6 +24,12 @@ pub const ARTIFACTS: &[(&str, &str, &str)] = &[
     ("plugins/built/match.wasm", "builtin-match", WASIP2),
     ("plugins/built/template.wasm", "builtin-template", WASIP2),
     ("plugins/built/validate.wasm", "builtin-validate", WASIP2),
+    ("plugins/examples/built/burst.wasm", "example-burst", WASIP2),
+    (
+        "plugins/examples/built/orders.wasm",
+        "example-orders",
+        WASIP2,
+    ),
     ("tests/guests/built/bench.wasm", "guest-bench", WASIP2),
     (
         "tests/guests/built/bench-http.wasm",
