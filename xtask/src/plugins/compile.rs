@@ -20,7 +20,9 @@ pub const RUSTFLAGS: [&str; 1] = ["-Ctarget-feature=+simd128"];
 
 /// A committed Wasm file, then the package and the target that it is built from.
 pub const ARTIFACTS: &[(&str, &str, &str)] = &[
+    ("plugins/built/deliver.wasm", "builtin-deliver", WASIP2),
     ("plugins/built/fault.wasm", "builtin-fault", WASIP2),
+    ("plugins/built/llm.wasm", "builtin-llm", WASIP2),
     ("plugins/built/match.wasm", "builtin-match", WASIP2),
     ("plugins/built/template.wasm", "builtin-template", WASIP2),
     ("plugins/built/validate.wasm", "builtin-validate", WASIP2),
