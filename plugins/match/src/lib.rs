@@ -3,7 +3,7 @@
 mod words;
 
 use serde::Deserialize;
-use wasmill_sdk::{Message, Object, Output, Pointer, RawJson, Result};
+use wasmill_sdk::{Message, Object, Output, Pointer, Result};
 use words::{Keyword, Words};
 
 #[derive(Deserialize)]
@@ -44,7 +44,14 @@ wasmill_sdk::stage!(label);
 
 fn label(message: &Message, settings: &Settings) -> Result<Option<Output>> {
     let mut object: Object = message.json()?;
-    let text = object.get_at(&settings.field).and_then(RawJson::as_str);
+    // Null is how a classifier says "none of these", so it matches no rule.
+    let text = object.get_at(&settings.field).and_then(|field| {
+        if field.is_null() {
+            Some("".into())
+        } else {
+            field.as_str()
+        }
+    });
     let words = Words::new(
         &text.ok_or_else(|| format!("the field {} is missing or not text", settings.field))?,
     );
@@ -125,6 +132,12 @@ mod tests {
             outputs[0].text(),
             r#"{"z":18446744073709551616,"m":{"body":"x","kind":"?"},"a":1.0}"#
         );
+    }
+
+    #[test]
+    fn null_gets_the_default_label() {
+        let outputs = handle(r#"{"text":null}"#).unwrap();
+        assert_eq!(outputs[0].text(), r#"{"text":null,"label":"other"}"#);
     }
 
     #[test]
