@@ -11,7 +11,7 @@ from pathlib import Path
 
 OUT_OF_SCOPE = "oos"
 FOLDS = 5
-THRESHOLDS = [0.1, 0.15, 0.2, 0.25, 0.3, 0.4]
+THRESHOLDS = [0.1, 0.15, 0.22, 0.3, 0.4]
 TIMED_QUERIES = 300_000
 TIMED_RUNS = 5
 

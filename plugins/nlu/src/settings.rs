@@ -14,6 +14,9 @@ const DEFAULT_OUT_OF_SCOPE: &str = "oos";
 /// The model numbers its classes in 16 bits, and training time grows with their square.
 const MAX_INTENTS: usize = 10_000;
 
+const INTENT_SHAPE: &str = r#"an intent is written as `greet.examples = ["hello", "hi"]`"#;
+const SLOT_SHAPE: &str = r#"a slot is written as `size.values = ["small", "large"]`"#;
+
 /// `intents` and `slots` stay unparsed here, since only the instance that trains needs them.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,7 +31,7 @@ pub struct Settings {
 }
 
 fn cross_validated_threshold() -> f32 {
-    0.2
+    0.22
 }
 
 fn text_field() -> Pointer {
@@ -36,7 +39,7 @@ fn text_field() -> Pointer {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table that holds `examples`")]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub struct Intent {
     pub examples: Vec<String>,
     #[serde(default)]
@@ -53,7 +56,9 @@ impl Settings {
 
     pub fn slots(&self) -> Result<Slots, String> {
         match &self.slots {
-            Some(slots) => table_or_toml(slots).map_err(|why| format!("setting `slots`: {why}")),
+            Some(slots) => {
+                table_or_toml(slots, SLOT_SHAPE).map_err(|why| format!("setting `slots`: {why}"))
+            }
             None => Ok(Slots::new()),
         }
     }
@@ -61,7 +66,8 @@ impl Settings {
     /// The intents by name, and the examples that are out of scope.
     pub fn intents(&self) -> Result<(BTreeMap<String, Intent>, Vec<String>), String> {
         let refuse = |why: String| format!("setting `intents`: {why}");
-        let mut intents: BTreeMap<String, Intent> = table_or_toml(&self.intents).map_err(refuse)?;
+        let mut intents: BTreeMap<String, Intent> =
+            table_or_toml(&self.intents, INTENT_SHAPE).map_err(refuse)?;
         for (name, intent) in &intents {
             check_examples(name, &intent.examples).map_err(refuse)?;
         }
@@ -101,15 +107,20 @@ fn check_examples(intent: &str, examples: &[String]) -> Result<(), String> {
     }
 }
 
-fn table_or_toml<T: DeserializeOwned>(setting: &Value) -> Result<T, String> {
-    match setting {
+fn table_or_toml<T: DeserializeOwned>(setting: &Value, shape: &str) -> Result<T, String> {
+    let parsed = match setting {
         Value::String(path) if path.ends_with(".toml") && !path.contains('\n') => {
             Err(format!("to read a file, write \"${{file:{path}}}\""))
         }
         Value::String(text) => parse_toml(text),
         Value::Object(_) => serde_path_to_error::deserialize(setting).map_err(|e| e.to_string()),
         _ => Err("it must be a table, or a string of TOML".into()),
-    }
+    };
+    // serde's "expected a sequence" does not show what to write instead.
+    parsed.map_err(|why| match why.contains("invalid type") {
+        true => format!("{why}; {shape}"),
+        false => why,
+    })
 }
 
 fn parse_toml<T: DeserializeOwned>(text: &str) -> Result<T, String> {

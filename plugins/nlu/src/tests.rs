@@ -129,6 +129,13 @@ fn a_lone_intent_does_not_match_everything() {
 }
 
 #[test]
+fn an_intent_may_consist_of_filler_words() {
+    let help = r#"examples = ["what can you do", "tell me about you", "how do I use you"]"#;
+    let stage = stage(json!({ "intents": format!("{SHOP}[help]\n{help}") }));
+    assert_intents(&stage, &[("tell me what you can do", Some("help"))]);
+}
+
+#[test]
 fn the_threshold_is_compared_with_the_confidence() {
     let with = |threshold: f64| {
         let stage = stage(json!({ "intents": SHOP, "threshold": threshold }));
@@ -260,11 +267,8 @@ fn bad_settings_are_explained() {
             intents(json!("[a]\nexample = []")),
             "line 2: unknown field `example`",
         ),
-        (intents(json!("a = 'hi'")), "a table that holds `examples`"),
-        (
-            intents(json!("a = ['hi']")),
-            "a table that holds `examples`",
-        ),
+        (intents(json!("a = 'hi'")), "an intent is written as"),
+        (intents(json!("a = ['hi']")), "an intent is written as"),
         (intents(json!("a.examples = []")), "`a` has no examples"),
         (intents(json!("a.examples = ['?']")), "of `a` has no word"),
         (
@@ -278,6 +282,7 @@ fn bad_settings_are_explained() {
         (with("treshold", json!(1)), "unknown field `treshold`"),
         (with("threshold", json!(20)), "from 0 to 1"),
         (with("out_of_scope", json!("x")), "no intent is named `x`"),
+        (slot(json!(["a"])), "a slot is written as"),
         (slot(json!({})), "`slots`: s: a slot needs"),
         (slot(json!({ "values": ["-"] })), r#""-" has no word"#),
         (slot(json!({ "pattern": "(" })), "`(` is not valid"),
