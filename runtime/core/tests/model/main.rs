@@ -1,11 +1,15 @@
 //! Seeded property tests: each rule beside a naive model that shares no code with it.
 
 mod checkpoints;
+mod drafts;
+mod expiry;
 mod ids;
 mod lanes;
 mod progress;
 mod retries;
 mod routing;
+mod sessions;
+mod state_formats;
 
 use proptest::test_runner::{Config, RngSeed};
 
