@@ -25,16 +25,6 @@ fn compiled_code(cache: &Path) -> PathBuf {
     largest.expect("a file in the cache")
 }
 
-fn files_under(path: &Path) -> Vec<PathBuf> {
-    if path.is_file() {
-        return vec![path.into()];
-    }
-    let entries = fs::read_dir(path).unwrap();
-    entries
-        .flat_map(|entry| files_under(&entry.unwrap().path()))
-        .collect()
-}
-
 #[test]
 fn a_second_run_reuses_the_compiled_plugin() {
     let cache = TempDir::new().unwrap();

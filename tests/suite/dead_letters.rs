@@ -105,3 +105,45 @@ fn a_record_whose_dead_letter_cannot_be_written_is_not_committed() {
     job.drain(&config);
     assert_eq!(labels(&job.dead_letters()), ["a/0"]);
 }
+
+/// What topics already hold, and `docs/formats.md` describes. Never change it: add a version.
+#[test]
+#[ignore = "needs Kafka: run `cargo xtask test`"]
+fn format_1_is_written_as_documented() {
+    let job = Job::new(1);
+    let sent = Record::default()
+        .keyed("ada")
+        .at(1_767_268_800_000)
+        .with_header("own", "kept");
+    let letters = job
+        .run(&Config::new(probe().always("permanent", "no")), &[sent])
+        .dead_letters;
+
+    // Only the id and the origin vary, with the topic.
+    let letter = only(&letters);
+    let (id, origin) = (letter.header("wasmill-id"), format!("{}/0/0", job.input));
+    assert_eq!(
+        format!("{:032x}", u128::from_str_radix(id, 16).unwrap()),
+        id
+    );
+    assert_eq!(letter.key.as_deref(), Some(id.as_bytes()));
+    assert_eq!(letter.value, Some(Vec::new()));
+    let sample = [
+        ("own", Some("kept")),
+        ("wasmill-format", Some("1")),
+        ("wasmill-id", Some(id)),
+        ("wasmill-stage", Some("probe")),
+        ("wasmill-session", Some("ada")),
+        ("wasmill-key", Some("ada")),
+        ("wasmill-timestamp", Some("1767268800000")),
+        ("wasmill-origin", Some(&origin)),
+        ("wasmill-timer", None),
+        ("wasmill-null-value", Some("true")),
+        ("wasmill-attempts", Some("1")),
+        ("wasmill-error", Some("no")),
+    ];
+    assert_eq!(
+        letter.headers,
+        sample.map(|(name, value)| header(name, value))
+    );
+}

@@ -4,13 +4,6 @@ use std::collections::BTreeSet;
 
 use crate::support::*;
 
-/// Clients look for changed topics every five minutes unless told otherwise.
-fn watchful(config: Config) -> Config {
-    config
-        .client("topic.metadata.refresh.interval.ms", "500")
-        .quick_failover(Protocol::Classic)
-}
-
 #[test]
 #[ignore = "needs Kafka: run `cargo xtask test`"]
 fn input_deleted_unread_is_reported_as_lost() {
@@ -68,7 +61,7 @@ fn an_input_recreated_between_runs_is_read_whole_with_new_ids() {
 fn an_input_recreated_during_a_run_is_read_whole_with_new_ids() {
     let job = Job::new(1);
     job.send(turns("old", 0..5));
-    let mill = job.start(&watchful(Config::new(probe())));
+    let mill = job.start(&Config::new(probe()).watchful());
     job.wait_until_caught_up(&mill);
     recreate_input(&job);
     mill.wait_until("the last new record", || {
@@ -90,7 +83,7 @@ fn grow_input_from_2_to_4(job: &Job) -> Vec<Record> {
 #[ignore = "needs Kafka: run `cargo xtask test`"]
 fn partitions_added_during_a_run_are_read_from_their_start() {
     let job = Job::new(2);
-    let mill = job.start(&watchful(Config::new(probe())));
+    let mill = job.start(&Config::new(probe()).watchful());
     mill.wait_for_partitions(2);
     let sent = grow_input_from_2_to_4(&job);
     job.wait_until_caught_up(&mill);

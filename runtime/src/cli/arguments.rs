@@ -1,10 +1,13 @@
 //! The command line. These comments are its help text.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::reset::parse_target;
 use crate::config::{JsonPointer, check_brokers, check_topic_name};
+use crate::tools::reset::Target;
 
 /// Runs Kafka records through WebAssembly stages, in session order and exactly once.
 #[derive(Parser)]
@@ -24,6 +27,19 @@ pub enum Command {
     Send(Send),
     /// Print a topic's committed records
     Tail(Tail),
+    /// Move a stopped pipeline to an offset or a time, keeping or clearing its state
+    Reset(Reset),
+    /// Read or erase what one session keeps
+    #[command(subcommand)]
+    State(State),
+}
+
+#[derive(Subcommand)]
+pub enum State {
+    /// Print a session's committed state and timers as JSON
+    Get(OneSession),
+    /// Erase a session's state, timers and dedup marks; the pipeline must be stopped
+    Forget(OneSession),
 }
 
 impl Command {
@@ -33,6 +49,10 @@ impl Command {
             | Self::Check(common)
             | Self::Send(Send { common, .. })
             | Self::Tail(Tail { common, .. }) => common,
+            Self::Reset(Reset { chosen, .. })
+            | Self::State(
+                State::Get(OneSession { chosen, .. }) | State::Forget(OneSession { chosen, .. }),
+            ) => &chosen.common,
         }
     }
 }
@@ -92,6 +112,49 @@ pub struct Tail {
     /// Print only the last N offsets of each partition
     #[arg(long, short = 'n', value_name = "N")]
     pub last: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct OnePipeline {
+    #[command(flatten)]
+    pub common: Common,
+    /// Which pipeline, if the config has several
+    #[arg(long, value_name = "NAME")]
+    pub pipeline: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Reset {
+    #[command(flatten)]
+    pub chosen: OnePipeline,
+    /// earliest, latest, an offset, an RFC 3339 time, or checkpoint: where wasmill left off
+    #[arg(long, value_name = "WHERE", value_parser = parse_target, required_unless_present = "forget_stage")]
+    pub to: Option<Target>,
+    /// Reset only this partition of the input
+    #[arg(long, value_name = "N")]
+    pub partition: Option<i32>,
+    /// Keep state, timers and dedup marks. The marks drop replayed records, and the state counts
+    /// the others again
+    #[arg(long, conflicts_with = "clear_state")]
+    pub keep_state: bool,
+    /// Erase all state, timers and dedup marks
+    #[arg(long)]
+    pub clear_state: bool,
+    /// Erase this stage's state and timers, and keep the rest. --to defaults to checkpoint
+    #[arg(long, value_name = "NAME", conflicts_with = "clear_state")]
+    pub forget_stage: Option<String>,
+    /// Print what would be done, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+pub struct OneSession {
+    #[command(flatten)]
+    pub chosen: OnePipeline,
+    /// The session, such as a record's key
+    #[arg(allow_negative_numbers = true)]
+    pub session: OsString,
 }
 
 #[derive(Args)]

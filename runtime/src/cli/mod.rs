@@ -4,24 +4,23 @@ mod arguments;
 mod input;
 mod logging;
 mod records;
+mod reset;
 mod run;
 mod send;
+mod state;
 mod tail;
 
 use std::io::{self, Write};
 
 use clap::Parser;
 
-use self::arguments::{Arguments, Command, Common};
+use self::arguments::{Arguments, Command, Common, OnePipeline};
 use crate::config::{self, Config, Problems, Secrets};
 use crate::engine::Stages;
 use crate::sandbox::Sandbox;
+use crate::tools::Usage;
 use crate::topics::kafka::settings::Settings;
-
-/// Marks an error as the caller's mistake rather than a failure at run time.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Usage(String);
+use crate::topics::kafka::{Cluster, Inspection};
 
 pub fn main() -> ! {
     let Arguments { command } = Arguments::parse();
@@ -111,5 +110,28 @@ async fn execute(command: Command, config: Config) -> anyhow::Result<()> {
         }
         Command::Send(arguments) => send::send(arguments, &config).await,
         Command::Tail(arguments) => tail::tail(&arguments, &config),
+        Command::Reset(arguments) => reset::reset(arguments, &config).await,
+        Command::State(command) => state::state(&command, &config).await,
     }
+}
+
+async fn inspect(chosen: &OnePipeline, config: &Config) -> anyhow::Result<Inspection> {
+    let mut candidates = config.pipelines.iter().filter(|pipeline| {
+        chosen
+            .pipeline
+            .as_ref()
+            .is_none_or(|name| *name == pipeline.name)
+    });
+    let (Some(pipeline), None) = (candidates.next(), candidates.next()) else {
+        let names: Vec<_> = config
+            .pipelines
+            .iter()
+            .map(|pipeline| &pipeline.name)
+            .collect();
+        anyhow::bail!(Usage(format!(
+            "the pipelines of {} are {names:?}\n  help: pass one of them with --pipeline",
+            chosen.common.config.display()
+        )));
+    };
+    Inspection::open(Cluster::connect(&config.kafka)?, pipeline).await
 }

@@ -44,6 +44,16 @@ pub fn probe_named(name: &str) -> Stage {
         .set("settings.trace", true)
 }
 
+/// The probe that also obeys orders about state and timers.
+pub fn keeper(name: &str) -> Stage {
+    probe_named(name).set("plugin", guest("probe-stateful").to_str().unwrap())
+}
+
+/// Adds each session's `count` of calls to its outputs.
+pub fn counter() -> Stage {
+    keeper("probe").always("count", true)
+}
+
 /// A core module that adds `"stamped": true` to a JSON object.
 pub fn stamp() -> Stage {
     Stage::new("stamp", guest("module-wasip1"))
@@ -110,6 +120,12 @@ impl Config {
         self
     }
 
+    /// Turns dedup on for the last pipeline. `id` may be a list.
+    pub fn dedup(mut self, id: impl Into<Value>) -> Self {
+        self.last_pipeline().0.insert("dedup.id".into(), id.into());
+        self
+    }
+
     pub fn without_output(mut self) -> Self {
         self.last_pipeline().0.remove("output");
         self
@@ -143,6 +159,12 @@ impl Config {
             // Here the broker sets the timing.
             Protocol::Kip848 => config.client("group.protocol", "consumer"),
         }
+    }
+
+    /// Notices changes to the input topic within a second.
+    pub fn watchful(self) -> Self {
+        self.client("topic.metadata.refresh.interval.ms", "500")
+            .quick_failover(Protocol::Classic)
     }
 
     pub fn text(&self, job: &str, default_brokers: &str) -> String {

@@ -76,6 +76,15 @@ impl Kafka {
         wait_until("the topic to go", || self.partitions(topic).is_empty());
     }
 
+    /// Removes a stopped group's offsets, as their expiry does.
+    pub fn delete_group(&self, group: &str) {
+        wait_for("the group to be empty", || {
+            block_on(self.admin.delete_groups(&[group], &AdminOptions::new()))
+                .unwrap()
+                .remove(0)
+        });
+    }
+
     pub fn grow_topic(&self, topic: &str, partitions: i32) {
         let new = NewPartitions::new(topic, partitions as usize);
         let results = block_on(self.admin.create_partitions([&new], &AdminOptions::new()));

@@ -54,10 +54,16 @@ impl Log {
 
     /// A figure from the `stopped` lines, added up over the pipelines.
     pub fn total(&self, field: &str) -> u64 {
-        let is_summary = |line: &&String| line.contains("stopped pipeline=");
-        let summaries: Vec<_> = self.lines.iter().filter(is_summary).collect();
-        assert!(!summaries.is_empty(), "there is no `stopped` line");
-        summaries.iter().map(|line| number(line, field)).sum()
+        self.sum("stopped pipeline=", field)
+    }
+
+    /// Adds up a figure over the lines with this text, of which there must be some.
+    pub fn sum(&self, text: &str, field: &str) -> u64 {
+        let lines = self.lines.iter().filter(|line| line.contains(text));
+        let figures = lines.map(|line| number(line, field));
+        figures
+            .reduce(|sum, figure| sum + figure)
+            .unwrap_or_else(|| panic!("no line has {text:?}"))
     }
 
     pub fn has_error(&self, text: &str) -> bool {

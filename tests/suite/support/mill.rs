@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -33,14 +33,18 @@ pub struct Mill {
     invocation: Invocation,
 }
 
+/// Shared so that each guest is compiled once. State is cached by group, which is a test's own.
+pub(super) fn shared_cache() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache")
+}
+
 impl Invocation {
     pub fn new() -> Self {
         let folder = TempDir::with_prefix("wasmill-test-").unwrap();
-        let shared_cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache");
         let mut command = Command::new(env!("CARGO_BIN_EXE_wasmill"));
         command
             .current_dir(&folder)
-            .env("XDG_CACHE_HOME", shared_cache)
+            .env("XDG_CACHE_HOME", shared_cache())
             .env_remove("WASMILL_LOG")
             .stdin(Stdio::null());
         Self { command, folder }
@@ -48,7 +52,7 @@ impl Invocation {
 
     pub fn with_config(subcommand: &str, text: &str) -> Self {
         let invocation = Self::new().file("wasmill.toml", text);
-        invocation.args([subcommand, "wasmill.toml"])
+        invocation.args(subcommand.split(' ').chain(["wasmill.toml"]))
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -212,6 +216,11 @@ impl Mill {
     /// A figure from the `stopped` lines, such as `retries`.
     pub fn total(&self, field: &str) -> u64 {
         self.log().total(field)
+    }
+
+    /// How many records of the state topic it read, over all partitions.
+    pub fn restored_records(&self) -> u64 {
+        self.log().sum("state restored", "records")
     }
 
     pub fn stdout(&self) -> String {

@@ -12,6 +12,7 @@ mod mill;
 mod outcome;
 mod producer;
 mod record;
+mod state;
 mod trace;
 mod wait;
 
@@ -25,6 +26,7 @@ pub use mill::*;
 pub use outcome::*;
 pub use producer::*;
 pub use record::*;
+pub use state::*;
 pub use trace::*;
 pub use wait::*;
 

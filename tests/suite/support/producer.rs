@@ -42,15 +42,22 @@ impl Producer {
     }
 
     pub fn commit(&self, topic: &str, records: &[Record]) {
-        self.0.begin_transaction().unwrap();
-        self.send(topic, records);
+        self.leave_open(topic, records);
         self.0.commit_transaction(DEADLINE).unwrap();
     }
 
     /// The records reach the log before their transaction is aborted.
     pub fn abort(&self, topic: &str, records: &[Record]) {
+        self.leave_open(topic, records);
+        self.abort_open();
+    }
+
+    pub fn leave_open(&self, topic: &str, records: &[Record]) {
         self.0.begin_transaction().unwrap();
         self.send(topic, records);
+    }
+
+    pub fn abort_open(&self) {
         self.0.abort_transaction(DEADLINE).unwrap();
     }
 

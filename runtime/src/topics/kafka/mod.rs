@@ -7,6 +7,8 @@ mod cluster;
 mod group;
 mod lookup;
 mod overflow;
+mod held_group;
+mod inspection;
 mod prefetch;
 mod prepare;
 mod publisher;
@@ -23,6 +25,8 @@ use tokio::sync::Notify;
 
 pub use self::backlog::wait_until_drained;
 pub use self::cluster::Cluster;
+pub use self::held_group::{Edit, HeldGroup};
+pub use self::inspection::{Inspection, StateRecord};
 pub use self::prepare::{Topics, prepare_pipelines, prepare_topic};
 pub use self::publisher::Publisher;
 pub use self::scan::{Scan, Scanned};

@@ -4,6 +4,7 @@
 mod consumer;
 mod describe;
 mod fetcher;
+mod members;
 mod observer;
 mod writer;
 

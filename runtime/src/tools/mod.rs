@@ -1,0 +1,13 @@
+//! What commands do to a pipeline from outside the engine.
+
+mod batch;
+mod latest;
+pub mod reset;
+pub mod session;
+mod standing;
+mod sweep;
+
+/// Marks an error as the caller's mistake rather than a failure at run time.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
