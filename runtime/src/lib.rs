@@ -1,6 +1,7 @@
 //! The insides of the `wasmill` binary. This is no stable API; the benchmarks use its Kafka client.
 //!
-//! Imports point one way: cli → engine → (topics, sandbox) → state → (config, metrics) → `wasmill-core`.
+//! Imports point one way: cli → tools → engine → (topics, sandbox) → state →
+//! (upstream, config, metrics) → `wasmill-core`.
 
 pub mod cli;
 mod clock;
@@ -12,7 +13,9 @@ mod sandbox;
 pub mod state;
 mod text;
 mod throttle;
+mod tools;
 pub mod topics;
+mod upstream;
 
 /// Also serves librdkafka, which allocates for every record and frees on another thread.
 #[global_allocator]

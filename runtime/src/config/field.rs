@@ -142,6 +142,16 @@ impl<'a> Field<'a> {
         }
     }
 
+    /// Like [`Self::parse_scalar`], for a value that may be a secret even as it is written.
+    pub fn parse_secret<T>(
+        &self,
+        help: &str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Option<T> {
+        let report = |reason| self.report(format!("{} is refused: {reason}", self.label()), help);
+        parse(&self.scalar("a string", help)?).map_err(report).ok()
+    }
+
     /// The expanded string, if it passes `check`.
     pub fn checked(
         &self,

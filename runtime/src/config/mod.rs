@@ -1,10 +1,12 @@
 //! Turns a TOML file into a checked [`Config`], or into everything that is wrong with it.
 //!
-//! Each key is read in one place: `kafka`, `runtime`, `pipeline` or `stage`. Asking a table for a
-//! key is what makes it known. A reader that meets a bad value reports it and carries on, so that
-//! one run finds every problem.
+//! Each key is read in one place: `kafka`, `runtime`, `upstream`, `pipeline` or `stage`. Asking a
+//! table for a key is what makes it known. A reader that meets a bad value reports it and carries
+//! on, so that one run finds every problem.
 
+mod certificates;
 mod client;
+mod credentials;
 mod dedup;
 mod expand;
 mod field;
@@ -26,6 +28,7 @@ mod syntax;
 mod table;
 #[cfg(test)]
 mod tests;
+mod upstream;
 mod wiring;
 
 use std::path::Path;
@@ -36,6 +39,7 @@ pub use model::*;
 pub use names::{check_brokers, check_topic_name};
 pub use problem::{Place, Problem, Problems, did_you_mean};
 pub use secrets::Secrets;
+pub use upstream::is_hop_by_hop;
 
 use host::Host;
 use reader::Reader;
@@ -69,20 +73,22 @@ fn load_source(source: &Source, host: &Host) -> Result<Config, Problems> {
 fn read_document(source: &Source, host: &Host) -> Result<Config, Problems> {
     let document = syntax::parse(source)?;
     let reader = Reader::new(source, host);
-    let (kafka, runtime, pipelines) = Table::read_root(&reader, &document, |root| {
+    let (kafka, runtime, upstreams, pipelines) = Table::read_root(&reader, &document, |root| {
         let kafka = root.section("kafka", kafka::read);
         let (runtime, budget) = root.section("runtime", |table| runtime::read(table, host));
+        let (upstreams, defined) = upstream::read_all(root);
         let (pipelines, wirings): (Vec<_>, Vec<_>) = root
-            .sections("pipeline", |table| pipeline::read(table, &budget))
+            .sections("pipeline", |table| pipeline::read(table, &budget, &defined))
             .into_iter()
             .unzip();
         wiring::check(&reader, &wirings);
-        (kafka, runtime, pipelines)
+        (kafka, runtime, upstreams, pipelines)
     });
     Ok(Config {
         secrets: reader.finish()?,
         kafka,
         runtime,
+        upstreams,
         // A pipeline is missing only if it had a problem, and then `finish` has failed.
         pipelines: pipelines.into_iter().flatten().collect(),
     })

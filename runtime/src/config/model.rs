@@ -3,8 +3,12 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use http::{HeaderMap, Uri};
+use rustls::RootCertStore;
+use rustls::sign::CertifiedKey;
 use wasmill_core::retry::RetryPolicy;
 
 use super::names::{DEAD_LETTER_SUFFIX, STATE_SUFFIX};
@@ -14,6 +18,7 @@ use super::{Place, Secrets};
 pub struct Config {
     pub kafka: Kafka,
     pub runtime: Runtime,
+    pub upstreams: Vec<Upstream>,
     /// In file order. Empty only in a config that is used for `send` and `tail` alone.
     pub pipelines: Vec<Pipeline>,
     pub secrets: Secrets,
@@ -56,6 +61,65 @@ pub struct Runtime {
     /// Longer repeats fewer outside calls, but the partition's other sessions wait that long
     /// for their new owner. Calls still running then are cancelled.
     pub drain_timeout: Duration,
+}
+
+/// A named HTTP service that stages may be granted.
+#[derive(Clone)]
+pub struct Upstream {
+    pub name: String,
+    pub place: Place,
+    /// Has a scheme and a host, and no user.
+    pub url: Uri,
+    /// Added to every request, in place of the plugin's own of the same name.
+    pub headers: HeaderMap,
+    /// Each adds a Standard Webhooks signature. There are several while one is being replaced.
+    pub signing_keys: Vec<Vec<u8>>,
+    /// The parts of the three fields above that no plugin may see.
+    pub secrets: Vec<String>,
+    pub rate: Option<Rate>,
+    /// Bytes of one response's body. Default: 16MiB. More fails the request permanently.
+    pub max_response: usize,
+    /// For name lookup, TCP, a proxy and TLS together. Default: 10s.
+    pub connect_timeout: Duration,
+    /// How long failures that may be the messages' own are taken for an outage. Default: 60s.
+    ///
+    /// Longer outlasts more outages, but bad messages reach the dead letters that much later
+    /// when there is no other traffic to prove the upstream healthy.
+    pub patience: Duration,
+    pub version: HttpVersion,
+    pub tls: Tls,
+}
+
+impl fmt::Debug for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Upstream")
+            .field("name", &self.name)
+            .finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rate {
+    /// The time between two requests.
+    pub interval: Duration,
+    /// Requests that may start together after a quiet spell. Default: 1.
+    pub burst: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HttpVersion {
+    /// HTTP/2 where TLS offers it, and otherwise HTTP/1.1.
+    Negotiated,
+    One,
+    Two,
+}
+
+#[derive(Clone)]
+pub struct Tls {
+    /// Trusted beside the system's roots.
+    pub roots: RootCertStore,
+    /// What this process shows a server that asks for a client certificate.
+    pub identity: Option<Arc<CertifiedKey>>,
 }
 
 #[derive(Clone, Debug)]
@@ -152,6 +216,8 @@ pub struct Stage {
     pub memory: usize,
     /// Gives each call an instance of its own. Default: off.
     pub fresh_instance: bool,
+    /// The names of the upstreams that it may call, each of which is defined.
+    pub upstreams: Vec<String>,
     pub routes: Vec<Route>,
     /// How long a session's state outlives its last message and timer. Default: for ever.
     pub state_ttl: Option<Duration>,

@@ -13,7 +13,7 @@ const DEFAULT_BUFFER: usize = 16 << 20;
 const MAX_BUFFER: u64 = 4 * GIB;
 
 /// The wiring comes back even from a broken pipeline, so that it is checked in the same run.
-pub fn read(table: &mut Table<'_>, budget: &MemoryBudget) -> (Option<Pipeline>, Wiring) {
+pub fn read(table: &mut Table<'_>, budget: &MemoryBudget, upstreams: &[&str]) -> (Option<Pipeline>, Wiring) {
     let topic = |field: Field<'_>| field.checked(TOPIC_HELP, check_topic_name);
     let name = table
         .required("name", r#"add name = "NAME""#)
@@ -51,7 +51,7 @@ pub fn read(table: &mut Table<'_>, budget: &MemoryBudget) -> (Option<Pipeline>, 
         output,
         routes: Vec::new(),
     };
-    let stages = stages(table, budget, &mut wiring);
+    let stages = stages(table, budget, upstreams, &mut wiring);
     let assemble = || {
         Some(Pipeline {
             name: wiring.name.clone()?.value,
@@ -68,7 +68,7 @@ pub fn read(table: &mut Table<'_>, budget: &MemoryBudget) -> (Option<Pipeline>, 
     (assemble(), wiring)
 }
 
-fn stages(table: &mut Table<'_>, budget: &MemoryBudget, wiring: &mut Wiring) -> Option<Vec<Stage>> {
+fn stages(table: &mut Table<'_>, budget: &MemoryBudget, upstreams: &[&str], wiring: &mut Wiring) -> Option<Vec<Stage>> {
     let fix = "add a [[pipeline.stage]] below it, with a name and a plugin";
     let field = table.required("stage", fix)?;
     if field.items().is_some_and(|items| items.is_empty()) {
@@ -76,7 +76,7 @@ fn stages(table: &mut Table<'_>, budget: &MemoryBudget, wiring: &mut Wiring) -> 
     }
     let mut names = Vec::new();
     let stages = table.sections("stage", |table| {
-        stage::read(table, budget, &mut names, &mut wiring.routes)
+        stage::read(table, budget, upstreams, &mut names, &mut wiring.routes)
     });
     let help = "give each stage of a pipeline its own name";
     table.reader.report_repeats("stage name", &names, help);

@@ -1,4 +1,4 @@
-//! Durations, sizes and counts, each within a range.
+//! Durations, sizes, counts and rates, each within a range.
 
 use std::num::IntErrorKind;
 use std::ops::RangeInclusive;
@@ -18,6 +18,9 @@ const MAX_LIFETIME: Duration = Duration::from_secs(100 * 31_557_600);
 /// More than any duration in range needs. humantime panics on some sums near `u64::MAX` seconds,
 /// which take more digits than this.
 const MAX_DURATION_DIGITS: usize = 15;
+
+/// One a nanosecond, if the period is a second.
+const MAX_RATE_COUNT: u32 = 1_000_000_000;
 
 /// The shortest wait that timers can tell from none.
 pub const TICK: Duration = Duration::from_millis(1);
@@ -55,6 +58,19 @@ impl Field<'_> {
             let size: ByteSize = text.trim().parse().map_err(|_| "not a size")?;
             within(size.as_u64(), range).map(addressable)
         })
+    }
+
+    /// The time between two events, from a count and a period.
+    pub fn rate(&self) -> Option<Duration> {
+        let help = r#"write a count and a period, such as "50/s", "600/m" or "10/5s""#;
+        let interval = self.parse_scalar("a rate", help, |text| {
+            let (count, period) = text.split_once('/').ok_or("it has no period")?;
+            let period = period.trim();
+            let one = if period.starts_with(char::is_alphabetic) { "1" } else { "" };
+            let period = within(parse_duration(&format!("{one}{period}"))?, TICK..=MAX_DURATION)?;
+            Ok(period / parse_count(count, MAX_RATE_COUNT)?)
+        })?;
+        Some(interval.value)
     }
 
     pub fn count(&self, max: usize) -> Option<usize> {

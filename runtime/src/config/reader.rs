@@ -70,6 +70,10 @@ impl<'a> Reader<'a> {
         self.expander.borrow_mut().secrets.add(value, placeholder);
     }
 
+    pub fn secrets_in(&self, text: &str) -> Vec<String> {
+        self.expander.borrow().secrets.found_in(text)
+    }
+
     pub fn finish(&self) -> Result<Secrets, Problems> {
         let mut problems = self.problems.take();
         if problems.is_empty() {

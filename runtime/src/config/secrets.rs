@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 /// Shorter values, such as `1` or `true`, turn up in ordinary text, and hiding them would garble it.
-const MIN_SECRET_BYTES: usize = 6;
+pub const MIN_SECRET_BYTES: usize = 6;
 
 /// The values that must never be printed. Cheap to clone.
 #[derive(Clone, Default)]
@@ -32,6 +32,11 @@ impl Secrets {
                 .entry(spelling)
                 .or_insert_with(|| placeholder.clone());
         }
+    }
+
+    pub(super) fn found_in(&self, text: &str) -> Vec<String> {
+        let found = self.placeholders.keys().filter(|secret| text.contains(*secret));
+        found.cloned().collect()
     }
 
     /// Replaces each secret of 6 bytes or more, plain or escaped as by JSON or `Debug`, with its

@@ -11,7 +11,7 @@ use super::quantity::{TICK, parse_count};
 use super::reader::Written;
 use super::runtime::{MIN_MEMORY, MemoryBudget};
 use super::table::Table;
-use super::{PluginSource, Route, Stage, check_topic_name, settings};
+use super::{PluginSource, Route, Stage, check_topic_name, settings, upstream};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_ATTEMPTS: u32 = 10;
@@ -28,6 +28,7 @@ const MAX_MEMORY: u64 = 4 * GIB;
 pub fn read(
     table: &mut Table<'_>,
     budget: &MemoryBudget,
+    upstreams: &[&str],
     names: &mut Vec<Written<String>>,
     route_topics: &mut Vec<Written<String>>,
 ) -> Option<Stage> {
@@ -50,6 +51,7 @@ pub fn read(
         .optional("memory")
         .and_then(|field| memory(field, budget));
     let fresh_instance = table.optional("fresh_instance").and_then(|f| f.flag());
+    let upstreams = table.optional("upstreams").map(|field| upstream::grants(field, upstreams));
     let routes = table
         .optional("routes")
         .map(|field| routes(field, route_topics));
@@ -69,6 +71,7 @@ pub fn read(
         concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY),
         memory: memory.unwrap_or(DEFAULT_MEMORY.min(budget.bytes)),
         fresh_instance: fresh_instance.unwrap_or(false),
+        upstreams: upstreams.unwrap_or_default(),
         routes: routes.unwrap_or_default(),
         state_ttl,
     })

@@ -89,6 +89,26 @@ impl<'a> Table<'a> {
         results
     }
 
+    /// Reads each `[key.NAME]` table, where the user chooses the names.
+    pub fn named_sections<T>(
+        &mut self,
+        key: &'static str,
+        mut read: impl FnMut(Field<'a>, &mut Self) -> T,
+    ) -> Vec<T> {
+        let entries = self.optional(key).map(|field| field.entries());
+        let mut results = Vec::new();
+        for entry in entries.unwrap_or_default() {
+            if entry.value().is_table() {
+                let path = format!("{key}.{}", entry.label());
+                let table = self.child(&path, Some(entry), ("[", "]"));
+                results.push(table.read(|table| read(entry, table)));
+            } else {
+                entry.report_type("a table", format!("put it under a heading [{key}.NAME]"));
+            }
+        }
+        results
+    }
+
     fn path_to(&self, key: &str) -> String {
         let dot = if self.path.is_empty() { "" } else { "." };
         format!("{}{dot}{key}", self.path)

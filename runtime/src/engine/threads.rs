@@ -20,7 +20,7 @@ impl Threads {
         F: Future<Output = anyhow::Result<()>>,
     {
         let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_time()
+            .enable_all()
             .build()?;
         let (report, end) = oneshot::channel();
         // Each future here shares out its own time. Tokio's budget would fail polls of parked calls.

@@ -1,6 +1,5 @@
 //! What goes into a plugin, and what can come back.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +11,7 @@ use wasmill_core::state::Draft;
 use super::Output;
 use crate::limits;
 use crate::text::{Printable, shortened};
+use crate::upstream::{History, Tenure, Wait};
 
 /// One message as a stage sees it.
 #[derive(Default)]
@@ -27,16 +27,8 @@ pub struct Call {
     pub state: Option<Box<Draft>>,
     /// Present if the stage can reach the outside.
     pub tenure: Option<Arc<dyn Tenure>>,
-}
-
-/// Something to wait for that holds no instance.
-pub type Wait = Pin<Box<dyn Future<Output = ()> + Send>>;
-
-/// The engine's word that it still owns a call's partition.
-pub trait Tenure: Send + Sync {
-    /// `None` if an outside request may start now. Otherwise the wait until it may, which never
-    /// ends if the partition is lost.
-    fn doubt(self: Arc<Self>) -> Option<Wait>;
+    /// What its earlier attempts met at its upstreams.
+    pub history: History,
 }
 
 /// Where the record that began a chain was read.

@@ -11,13 +11,14 @@ use wasmtime::Store;
 
 use super::bindings::{self, wasmill::plugin::types::Failure as GuestFailure};
 use super::budget::Reservation;
-use super::host::{Denied, Host, StageCache};
+use super::host::{Denied, Host, StageCache, review};
 use super::limiter::{Limiter, Overrun};
 use super::plugin::Plugin;
 use super::time_slice::{CallClock, FIRST_SLICE_TICKS};
 use super::{Call, Failure, Outcome};
 use crate::config::Stage;
 use crate::limits;
+use crate::upstream::Grants;
 
 /// All that is needed to make a stage's instances.
 pub struct Blueprint {
@@ -25,6 +26,7 @@ pub struct Blueprint {
     pub stage: Stage,
     pub pipeline: String,
     pub input: String,
+    pub grants: Grants,
     pub cache: StageCache,
 }
 
@@ -50,12 +52,13 @@ impl Instance {
         reservation: Reservation,
     ) -> Result<Box<Self>, Stopped> {
         let Blueprint { plugin, stage, .. } = &**blueprint;
-        let host = Host::new(blueprint.clone(), Limiter::new(reservation, stage.memory));
+        let clock = CallClock::default();
+        let limiter = Limiter::new(reservation, stage.memory);
+        let host = Host::new(blueprint.clone(), limiter, clock.requests.clone());
         let mut store = Store::new(plugin.code.engine(), host);
         store.limiter(|host| &mut host.limiter);
         store.set_hostcall_fuel(limits::CALL_BYTES);
         store.set_max_component_handles(2 * limits::INSTANCE_RESOURCES);
-        let clock = CallClock::default();
         let interrupter = clock.clone();
         store.epoch_deadline_callback(move |_| Ok(interrupter.interrupt()));
         store.set_epoch_deadline(FIRST_SLICE_TICKS);
@@ -115,10 +118,12 @@ impl Instance {
         host.limiter.settle();
         mem::swap(&mut host.call, call);
         (call.message.value, call.timer) = (value, timer);
-        if answer.is_ok() && host.limiter.used() <= self.bloated_at {
+        let ending = host.outside.end_call();
+        let left_open = ending.as_ref().is_some_and(|ending| ending.left_open);
+        if answer.is_ok() && !left_open && host.limiter.used() <= self.bloated_at {
             self.calls_left = calls_left - 1;
         }
-        match answer {
+        let outcome = match answer {
             Ok(Ok(outputs)) => Outcome::Succeeded(outputs),
             Ok(Err(GuestFailure::Permanent(reason))) => {
                 Outcome::Failed(Failure::permanent(&reason))
@@ -132,6 +137,10 @@ impl Instance {
             }
             Err(Stopped::Failed(failure)) => Outcome::Failed(failure),
             Err(Stopped::NoRoom) => Outcome::NoRoom,
+        };
+        match ending {
+            Some(ending) => Box::pin(review(outcome, ending, call)).await,
+            None => outcome,
         }
     }
 

@@ -42,8 +42,8 @@ impl Limiter {
         self.reservation.shrink_to(self.used);
     }
 
-    /// Traps rather than refuses, as guests report a failed allocation in a hundred ways.
-    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+    /// Makes sure of room for `bytes` beyond what is used, until the next [`Self::settle`].
+    pub fn set_aside(&mut self, bytes: usize) -> wasmtime::Result<()> {
         let wanted = self.used.saturating_add(bytes);
         if wanted > self.limit {
             return Err(Overrun::StageLimit(ByteSize(self.limit as u64)).into());
@@ -51,7 +51,13 @@ impl Limiter {
         if !self.reservation.grow_to(wanted) {
             return Err(Overrun::Budget.into());
         }
-        self.used = wanted;
+        Ok(())
+    }
+
+    /// Traps rather than refuses, as guests report a failed allocation in a hundred ways.
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.set_aside(bytes)?;
+        self.used += bytes;
         Ok(true)
     }
 }

@@ -17,11 +17,13 @@ use wasmtime::Engine;
 use wasmtime::component::Linker;
 
 pub use self::bindings::wasmill::plugin::types::{Field, Header as OutputHeader, Output};
-pub use self::call::{Call, Failure, Origin, Outcome, Tenure, Wait};
+pub use self::call::{Call, Failure, Origin, Outcome};
 pub use self::instance::Instance;
 pub use self::pool::{Need, Pool};
 use self::{budget::Budget, host::Host, instance::Blueprint, plugin::Plugin};
 use crate::config::{Config, Pipeline, PluginSource, Problem, Stage};
+use crate::upstream::Upstreams;
+pub use crate::upstream::{Tenure, Wait};
 
 mod bindings {
     wasmtime::component::bindgen!({
@@ -29,6 +31,7 @@ mod bindings {
         world: "stage",
         imports: {
             "wasmill:plugin/cache": trappable,
+            "wasmill:plugin/http": async | trappable,
             "wasmill:plugin/log": trappable,
             "wasmill:plugin/state": trappable,
             "wasmill:plugin/timers": trappable,
@@ -37,11 +40,12 @@ mod bindings {
     });
 }
 
-/// What all stages of a process share: the compiler, compiled plugins, and the instance budget.
+/// What all stages of a process share: the compiler, its plugins, the instance budget and upstreams.
 pub struct Sandbox {
     linker: Linker<Host>,
     plugins: HashMap<PluginSource, Plugin>,
     budget: Arc<Budget>,
+    upstreams: Upstreams,
     workers: usize,
 }
 
@@ -62,6 +66,7 @@ impl Sandbox {
             linker: host::linker(&engine)?,
             plugins: HashMap::new(),
             budget,
+            upstreams: Upstreams::new(&config.upstreams)?,
             workers: config.runtime.workers,
         })
     }
@@ -84,6 +89,7 @@ impl Sandbox {
             stage: stage.clone(),
             pipeline: pipeline.name.clone(),
             input: pipeline.input.clone(),
+            grants: self.upstreams.grants(stage),
             cache: Default::default(),
         };
         let pool = Pool::new(blueprint, self.budget.clone(), self.workers);

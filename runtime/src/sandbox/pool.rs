@@ -77,7 +77,7 @@ impl Pool {
 
     /// Whether its calls need a [`Tenure`](super::Tenure).
     pub fn reaches_outside(&self) -> bool {
-        false
+        !self.blueprint.grants.is_empty()
     }
 
     pub fn waiting_calls(&self) -> usize {

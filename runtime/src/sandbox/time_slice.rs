@@ -1,7 +1,7 @@
 //! Shares a worker between guests that compute for long, and times each by what it was given.
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
@@ -9,8 +9,10 @@ use std::thread;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, Sleep, sleep};
 use wasmtime::{Engine, UpdateDeadline};
+
+use crate::upstream::Timing;
 
 const TICK: Duration = Duration::from_millis(5);
 /// The first tick may come at once, so two are needed for a short call never to be interrupted.
@@ -37,6 +39,7 @@ pub fn start_ticking(engine: &Engine) -> std::io::Result<()> {
 #[derive(Clone, Default)]
 pub struct CallClock {
     interrupted: Arc<AtomicBool>,
+    pub requests: Arc<Timing>,
 }
 
 impl CallClock {
@@ -54,7 +57,8 @@ impl CallClock {
         )
     }
 
-    /// `None` if the call took longer than `timeout`, not counting its interruptions.
+    /// `None` if the call took longer than `timeout`, not counting its interruptions or the time
+    /// for which its requests were held back.
     ///
     /// The timer starts only when the call first waits, so that a quick one pays nothing for it.
     pub async fn limit<T>(&self, timeout: Duration, call: impl Future<Output = T>) -> Option<T> {
@@ -66,21 +70,35 @@ impl CallClock {
             if let Poll::Ready(result) = call.as_mut().poll(cx) {
                 return Poll::Ready(Some(result));
             }
-            let timer = timer.get_or_insert_with(|| Box::pin(sleep(timeout)));
+            let (timer, credited) =
+                timer.get_or_insert_with(|| (Box::pin(sleep(timeout)), self.requests.excused()));
             if let Some(excused) = excused {
-                let deadline = timer.deadline() + excused;
-                timer.as_mut().reset(deadline);
+                extend(timer, excused);
             }
-            if !self.interrupted.load(Relaxed) {
-                return timer.as_mut().poll(cx).map(|()| None);
-            }
-            let now = *interrupted_at.insert(Instant::now());
-            if now >= timer.deadline() {
-                Poll::Ready(None)
-            } else {
-                Poll::Pending
+            loop {
+                let is_up = if self.interrupted.load(Relaxed) {
+                    *interrupted_at.insert(Instant::now()) >= timer.deadline()
+                } else {
+                    timer.as_mut().poll(cx).is_ready()
+                };
+                if !is_up {
+                    return Poll::Pending;
+                }
+                let owed = self.requests.excused().saturating_sub(*credited);
+                if owed.is_zero() {
+                    self.requests.time_out();
+                    return Poll::Ready(None);
+                }
+                // Rounded up, or a long wait with little time left would wake the worker unceasingly.
+                *credited += owed;
+                extend(timer, owed.max(TICK));
             }
         })
         .await
     }
+}
+
+fn extend(timer: &mut Pin<Box<Sleep>>, by: Duration) {
+    let deadline = timer.deadline() + by;
+    timer.as_mut().reset(deadline);
 }

@@ -1,26 +1,32 @@
 //! The host's side of a plugin's imports, one file per interface.
 
 mod cache;
+mod http;
 mod log;
 mod message;
+mod outside;
 mod state;
 mod stdio;
 mod timers;
-mod ungranted;
+mod wasi_http;
 
 use std::sync::Arc;
 
 use wasmtime::Engine;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::WasiHttpCtx;
 
 pub use self::cache::StageCache;
+use self::outside::Outside;
+pub use self::outside::review;
 use self::stdio::Transcript;
 use super::Call;
 use super::bindings::{self, wasmill::plugin::types};
 use super::instance::Blueprint;
 use super::limiter::Limiter;
 use crate::limits;
+use crate::upstream::Timing;
 
 /// Ends a call for good: the plugin passed a limit, or asked for what its stage does not have.
 #[derive(Debug, thiserror::Error)]
@@ -35,13 +41,15 @@ pub struct Host {
     pub limiter: Limiter,
     /// Whether `init` has returned.
     pub initialised: bool,
+    pub outside: Outside,
     transcript: Transcript,
     wasi: WasiCtx,
+    wasi_http: WasiHttpCtx,
     resources: ResourceTable,
 }
 
 impl Host {
-    pub fn new(blueprint: Arc<Blueprint>, limiter: Limiter) -> Self {
+    pub fn new(blueprint: Arc<Blueprint>, limiter: Limiter, timing: Arc<Timing>) -> Self {
         let transcript = Transcript::default();
         // Files, sockets and the environment are linked, since language runtimes import them,
         // but nothing is granted.
@@ -56,12 +64,14 @@ impl Host {
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(limits::INSTANCE_RESOURCES);
         Self {
+            outside: Outside::new(blueprint.clone(), timing),
             blueprint,
             call: Call::default(),
             limiter,
             initialised: false,
             transcript,
             wasi,
+            wasi_http: wasi_http::context(),
             resources,
         }
     }
@@ -81,6 +91,7 @@ impl types::Host for Host {}
 pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Host>> {
     let mut linker = Linker::new(engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     bindings::Stage::add_to_linker::<_, HasSelf<_>>(&mut linker, |host| host)?;
     Ok(linker)
 }
