@@ -9,11 +9,10 @@ use crate::bench::Bench;
 use crate::check::Checker;
 use crate::peer::Peer;
 use crate::report::Measurement;
-use crate::workload::{PARTITIONS, Workload};
+use crate::workload::Workload;
 
 /// Prime, so that it does not beat with a handler's wait.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(47);
-const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 struct Sample {
     at: Instant,
@@ -42,10 +41,10 @@ pub fn measure(
             ends,
             cpu: running.cpu()?,
         });
-        if might_be_done && running.committed(&(0..PARTITIONS).collect::<Vec<_>>())? == input_ends {
+        if might_be_done && running.committed()? == input_ends {
             break false;
         }
-        if started.elapsed() > TIME_LIMIT {
+        if started.elapsed() > workload.time_limit() {
             break true;
         }
     };
@@ -53,7 +52,7 @@ pub fn measure(
     running.stop()?;
 
     let offsets = Checker::new(bench, workload, &output)?.read_to_end()?;
-    bench.delete_topic(&output)?;
+    bench.delete_output(&output)?;
     let written: usize = offsets.iter().map(Vec::len).sum();
     ensure!(
         cut_short || written as u64 == workload.records(),
@@ -84,7 +83,7 @@ pub fn measure(
         rate: records / (to.at - from.at).as_secs_f64(),
         cpu_us: (to.cpu - from.cpu).as_secs_f64() * 1e6 / records,
         peak_bytes,
-        latency_ms: None,
         cut_short,
+        ..Measurement::default()
     })
 }

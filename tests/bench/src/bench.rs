@@ -11,10 +11,14 @@ use wasmill::topics::kafka::Cluster;
 use wasmill::topics::kafka::client::Writer;
 use wasmill_cluster::Options;
 
+use crate::service::Service;
 use crate::workload::PARTITIONS;
 
 pub struct Bench {
     pub cluster: Arc<Cluster>,
+    pub service: Service,
+    /// What the `nlu` workload learns from.
+    pub intents: String,
     admin: AdminClient<DefaultClientContext>,
     runtime: Runtime,
     topics_made: usize,
@@ -29,7 +33,7 @@ pub fn connect(brokers: &str) -> Result<Arc<Cluster>> {
 }
 
 impl Bench {
-    pub fn start(brokers: usize) -> Result<Self> {
+    pub fn start(brokers: usize, intents: String) -> Result<Self> {
         // Deleted outputs go at once, or writing them to disk would slow the next run.
         let properties = vec![
             ("log.segment.delete.delay.ms".into(), "0".into()),
@@ -44,6 +48,8 @@ impl Bench {
         let admin = cluster.settings.inspector().create()?;
         Ok(Self {
             cluster,
+            service: Service::start()?,
+            intents,
             admin,
             runtime: tokio::runtime::Builder::new_current_thread().build()?,
             topics_made: 0,
@@ -80,6 +86,12 @@ impl Bench {
         self.runtime
             .block_on(self.admin.delete_topics(&[name], &AdminOptions::new()))?;
         Ok(())
+    }
+
+    /// With the state of the group that is named after it, which the broker would go on compacting.
+    pub fn delete_output(&self, name: &str) -> Result<()> {
+        self.delete_topic(name)?;
+        self.delete_topic(&format!("{name}.state"))
     }
 
     pub fn ends(&self, topic: &str) -> Result<Vec<i64>> {

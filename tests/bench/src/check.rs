@@ -1,15 +1,30 @@
 //! Reads an output as a `read_committed` client, and checks each record of it.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
 use wasmill::topics::kafka::{Scan, Scanned};
 
 use crate::bench::Bench;
-use crate::load::Chat;
-use crate::workload::{PARTITIONS, Workload};
+
+use crate::workload::{Handler, PARTITIONS, Workload};
+
+#[derive(Deserialize)]
+struct Handled<'a> {
+    session: &'a str,
+    seq: u64,
+    sent: u64,
+    #[serde(borrow)]
+    text: Cow<'a, str>,
+    length: Option<usize>,
+    count: Option<u64>,
+    confidence: Option<f64>,
+}
 
 pub struct Checker {
+    handler: Handler,
     scan: Scan,
     next_seq: Vec<u64>,
 }
@@ -33,6 +48,7 @@ impl Checker {
             (0..PARTITIONS).map(|partition| (partition, 0)),
         )?;
         Ok(Self {
+            handler: workload.handler,
             scan,
             next_seq: vec![0; workload.sessions as usize],
         })
@@ -49,20 +65,27 @@ impl Checker {
             Scanned::End { partition, .. } => return Ok(Checked::End { partition }),
         };
         let value = record.message.value.context("an output has no value")?;
-        let Chat {
+        let Handled {
             session,
             seq,
             sent,
             text,
             length,
+            count,
+            confidence,
         } = serde_json::from_slice(&value)?;
         let expected = &mut self.next_seq[session[1..].parse::<usize>()?];
         ensure!(
             seq == *expected,
             "session {session} has {seq} where {expected} belongs"
         );
+        let is_handled = match self.handler {
+            Handler::Plain | Handler::Http => length == Some(text.len()),
+            Handler::Counter { .. } => count == Some(seq + 1),
+            Handler::Nlu => confidence.is_some(),
+        };
         ensure!(
-            length == Some(text.len()),
+            is_handled,
             "record {seq} of session {session} was not handled"
         );
         *expected += 1;

@@ -26,7 +26,7 @@ pub fn measure(bench: &mut Bench, workload: &Workload, peer: Peer) -> Result<Mea
     let start = now_us() + START_UP.as_micros() as u64;
     let workload = *workload;
     let producer = thread::spawn(move || {
-        load::send(&writer, &workload, |number| {
+        load::send(&writer, &workload, 0, |number| {
             let due = start + number * 1_000_000 / rate;
             if let Some(early) = due.checked_sub(now_us()) {
                 // Sleeping for each record would cost more CPU than sending it.
@@ -55,9 +55,8 @@ pub fn measure(bench: &mut Bench, workload: &Workload, peer: Peer) -> Result<Mea
         .map_err(|_| anyhow!("the producer panicked"))??;
     running.stop()?;
     drop(checker);
-    [input, output]
-        .iter()
-        .try_for_each(|topic| bench.delete_topic(topic))?;
+    bench.delete_topic(&input)?;
+    bench.delete_output(&output)?;
 
     latencies_us.sort_unstable();
     let percentile =
@@ -67,6 +66,6 @@ pub fn measure(bench: &mut Bench, workload: &Workload, peer: Peer) -> Result<Mea
         cpu_us: cpu.as_secs_f64() * 1e6 / latencies_us.len() as f64,
         peak_bytes,
         latency_ms: Some([percentile(50), percentile(99)]),
-        cut_short: false,
+        ..Measurement::default()
     })
 }

@@ -48,13 +48,18 @@ pub fn now_us() -> u64 {
 }
 
 /// Sends the workload's records, its sessions in a seeded random order. `due` paces them by number.
-pub fn send(writer: &Writer, workload: &Workload, mut due: impl FnMut(u64) -> u64) -> Result<()> {
+pub fn send(
+    writer: &Writer,
+    workload: &Workload,
+    first_seq: u64,
+    mut due: impl FnMut(u64) -> u64,
+) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(1);
     let mut order: Vec<u32> = (0..workload.records())
         .map(|record| (record % workload.sessions) as u32)
         .collect();
     random.shuffle(&mut order);
-    let mut next_seq = vec![0; workload.sessions as usize];
+    let mut next_seq = vec![first_seq; workload.sessions as usize];
     let mut value = Vec::new();
     for (number, session) in (0..).zip(order) {
         let key = format!("s{session}");
@@ -91,6 +96,6 @@ pub fn send(writer: &Writer, workload: &Workload, mut due: impl FnMut(u64) -> u6
 pub fn fill(bench: &mut Bench, workload: &Workload) -> Result<String> {
     let topic = bench.new_topic("input")?;
     let now = now_us();
-    send(&bench.writer(&topic, 20)?, workload, |_| now)?;
+    send(&bench.writer(&topic, 20)?, workload, 0, |_| now)?;
     Ok(topic)
 }

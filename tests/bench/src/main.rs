@@ -9,9 +9,15 @@ mod latency;
 mod load;
 mod peer;
 mod report;
+mod restart;
+mod service;
+mod stage;
 mod workload;
 
-use anyhow::{Result, ensure};
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Parser, Subcommand};
 
 use crate::bench::Bench;
@@ -45,6 +51,9 @@ struct Options {
     /// Run only this peer
     #[arg(long, value_enum)]
     peer: Option<Peer>,
+    /// The intents file that `nlu` learns from, in place of the chat sample's
+    #[arg(long)]
+    intents: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -82,7 +91,13 @@ fn main() -> Result<()> {
         .into_iter()
         .filter(|peer| options.peer.is_none_or(|only| only == *peer))
         .collect();
-    let mut bench = Bench::start(options.brokers)?;
+    let intents = match &options.intents {
+        Some(path) => {
+            fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?
+        }
+        None => include_str!("../../../configs/intents.toml").into(),
+    };
+    let mut bench = Bench::start(options.brokers, intents)?;
     let mut results = Vec::new();
     for workload in workloads {
         let measured = measure(&mut bench, &workload, &peers, options.runs)?;
@@ -102,8 +117,11 @@ fn measure(
     let backlog = matches!(workload.offer, Offer::Backlog)
         .then(|| load::fill(bench, workload))
         .transpose()?;
-    let mut measured: Vec<(Peer, Vec<Measurement>)> =
-        peers.iter().map(|peer| (*peer, Vec::new())).collect();
+    let mut measured: Vec<(Peer, Vec<Measurement>)> = peers
+        .iter()
+        .filter(|peer| peer.can_run(workload))
+        .map(|peer| (*peer, Vec::new()))
+        .collect();
     for run in 1..=runs {
         // A peer that had to be stopped is too far behind for another run to matter.
         for (peer, earlier) in measured
@@ -112,6 +130,9 @@ fn measure(
         {
             let measurement = match &backlog {
                 Some(input) => backlog::measure(bench, workload, *peer, input)?,
+                None if workload.offer == Offer::BacklogAndRestart => {
+                    restart::measure(bench, workload, *peer)?
+                }
                 None => latency::measure(bench, workload, *peer)?,
             };
             eprintln!("{} on {peer}, run {run}: {measurement}", workload.name);

@@ -1,6 +1,6 @@
 //! The programs that are compared, each in a process of its own, watched from outside.
 
-use std::fmt::{self, Write};
+use std::fmt;
 use std::fs::{self, File};
 use std::process::Command;
 use std::time::Duration;
@@ -12,10 +12,8 @@ use wasmill::topics::kafka::client::Consumer;
 use wasmill_cluster::{Process, Signal};
 
 use crate::bench::Bench;
-use crate::workload::Workload;
-
-const STAGE: &[u8] = include_bytes!("../../guests/built/bench.wasm");
-const DEFAULT_CONCURRENCY: u64 = 1_000;
+use crate::stage;
+use crate::workload::{Handler, PARTITIONS, Workload};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Peer {
@@ -35,6 +33,7 @@ impl fmt::Display for Peer {
 
 pub struct Running {
     process: Process,
+    command: Command,
     folder: TempDir,
     offsets: Consumer,
     input: String,
@@ -42,6 +41,10 @@ pub struct Running {
 
 impl Peer {
     pub const ALL: [Self; 2] = [Self::Bare, Self::Wasmill];
+
+    pub fn can_run(self, workload: &Workload) -> bool {
+        self == Self::Wasmill || workload.handler == Handler::Plain
+    }
 
     /// The peer's group is named after its output.
     pub fn start(
@@ -66,11 +69,7 @@ impl Peer {
                 command
             }
             Self::Wasmill => {
-                fs::write(folder.path().join("stage.wasm"), STAGE)?;
-                fs::write(
-                    folder.path().join("wasmill.toml"),
-                    config(workload, input, output)?,
-                )?;
+                stage::write_project(folder.path(), bench, workload, input, output)?;
                 let mut command = Command::new(this_program.with_file_name("wasmill"));
                 command.args(["run", "wasmill.toml"]);
                 command
@@ -79,32 +78,17 @@ impl Peer {
         command
             .args(["--brokers", &bench.bootstrap()])
             .current_dir(&folder)
+            .env("XDG_CACHE_HOME", folder.path())
             .stderr(File::create(folder.path().join("log"))?);
         let offsets = Consumer::new(&bench.cluster.settings.fetcher(output))?;
         Ok(Running {
             process: Process::spawn(&mut command)?,
+            command,
             folder,
             offsets,
             input: input.into(),
         })
     }
-}
-
-/// All defaults, but for `concurrency` where more sessions than that wait at once.
-fn config(workload: &Workload, input: &str, output: &str) -> Result<String> {
-    let mut text =
-        format!("[[pipeline]]\nname = {output:?}\ninput = {input:?}\noutput = {output:?}\n");
-    for stage in 0..workload.stages {
-        writeln!(
-            text,
-            "[[pipeline.stage]]\nname = \"stage{stage}\"\nplugin = \"stage.wasm\"\nsettings.wait_ms = {}",
-            workload.wait_ms
-        )?;
-        if workload.wait_ms > 0 && workload.sessions > DEFAULT_CONCURRENCY {
-            writeln!(text, "concurrency = {}", workload.sessions)?;
-        }
-    }
-    Ok(text)
 }
 
 impl Running {
@@ -136,29 +120,40 @@ impl Running {
             * 1024.0)
     }
 
-    pub fn committed(&self, partitions: &[i32]) -> Result<Vec<i64>> {
+    pub fn committed(&self) -> Result<Vec<i64>> {
+        let partitions: Vec<_> = (0..PARTITIONS).collect();
         let commits = self
             .offsets
-            .commits(&self.input, partitions, Duration::from_secs(30))?;
+            .commits(&self.input, &partitions, Duration::from_secs(30))?;
         Ok(commits
             .into_iter()
             .map(|commit| commit.map_or(0, |commit| commit.offset))
             .collect())
     }
 
-    pub fn stop(mut self) -> Result<()> {
+    pub fn stop(&mut self) -> Result<()> {
         self.process.signal(Signal::Terminate)?;
         self.process.wait(Duration::from_secs(30))?;
         Ok(())
     }
 
-    fn read_proc(&mut self, file: &str) -> Result<String> {
+    pub fn start_again(&mut self) -> Result<()> {
+        self.process = Process::spawn(&mut self.command)?;
+        Ok(())
+    }
+
+    pub fn ensure_alive(&mut self) -> Result<()> {
         if let Some(status) = self.process.exit_status()? {
             bail!(
                 "the peer ended with {status}:\n{}",
                 fs::read_to_string(self.folder.path().join("log"))?
             );
         }
+        Ok(())
+    }
+
+    fn read_proc(&mut self, file: &str) -> Result<String> {
+        self.ensure_alive()?;
         Ok(fs::read_to_string(format!(
             "/proc/{}/{file}",
             self.process.pid()
