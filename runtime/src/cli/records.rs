@@ -21,12 +21,12 @@ use crate::topics::{ID_HEADER, Record};
     deny_unknown_fields,
     expecting = "expected a string, null or {\"base64\": \"...\"}"
 )]
-enum Shown<'a> {
+pub enum Shown<'a> {
     Text(Cow<'a, str>),
     Binary { base64: String },
 }
 
-fn show(bytes: &[u8]) -> Shown<'_> {
+pub fn show(bytes: &[u8]) -> Shown<'_> {
     str::from_utf8(bytes).map_or_else(
         |_| Shown::Binary {
             base64: BASE64.encode(bytes),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytesize::MIB;
 use rustls::RootCertStore;
-use rustls::crypto::ring::default_provider;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
@@ -40,7 +40,7 @@ fn identity(certificate: Field<'_>, key: Field<'_>) -> Option<Arc<CertifiedKey>>
         PrivateKeyDer::from_pem_slice(text)
             .map_err(|_| "the file holds no unencrypted private key".to_owned())
     });
-    let identity = CertifiedKey::from_der(chain?, private?, &default_provider());
+    let identity = CertifiedKey::from_der(chain?, private?, &crypto_provider());
     let report = |error: &rustls::Error| {
         let message = format!("client_key does not suit client_cert: {error}");
         key.report(message, "name the key that the certificate was issued for");
@@ -72,4 +72,12 @@ fn certificates(text: &[u8]) -> Result<Vec<CertificateDer<'static>>, String> {
     all.ok()
         .filter(|all| !all.is_empty())
         .ok_or_else(|| "the file holds no certificate in PEM form".to_owned())
+}
+
+#[expect(
+    deprecated,
+    reason = "the provider with post-quantum key exchange is a second large C library to build"
+)]
+pub fn crypto_provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }

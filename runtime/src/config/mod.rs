@@ -34,6 +34,7 @@ mod wiring;
 use std::path::Path;
 use std::{panic, thread};
 
+pub use certificates::crypto_provider;
 pub use dedup::DEFAULT_WINDOW as DEFAULT_DEDUP_WINDOW;
 pub use model::*;
 pub use names::{check_brokers, check_topic_name};

@@ -13,7 +13,11 @@ const DEFAULT_BUFFER: usize = 16 << 20;
 const MAX_BUFFER: u64 = 4 * GIB;
 
 /// The wiring comes back even from a broken pipeline, so that it is checked in the same run.
-pub fn read(table: &mut Table<'_>, budget: &MemoryBudget, upstreams: &[&str]) -> (Option<Pipeline>, Wiring) {
+pub fn read(
+    table: &mut Table<'_>,
+    budget: &MemoryBudget,
+    upstreams: &[&str],
+) -> (Option<Pipeline>, Wiring) {
     let topic = |field: Field<'_>| field.checked(TOPIC_HELP, check_topic_name);
     let name = table
         .required("name", r#"add name = "NAME""#)
@@ -68,7 +72,12 @@ pub fn read(table: &mut Table<'_>, budget: &MemoryBudget, upstreams: &[&str]) ->
     (assemble(), wiring)
 }
 
-fn stages(table: &mut Table<'_>, budget: &MemoryBudget, upstreams: &[&str], wiring: &mut Wiring) -> Option<Vec<Stage>> {
+fn stages(
+    table: &mut Table<'_>,
+    budget: &MemoryBudget,
+    upstreams: &[&str],
+    wiring: &mut Wiring,
+) -> Option<Vec<Stage>> {
     let fix = "add a [[pipeline.stage]] below it, with a name and a plugin";
     let field = table.required("stage", fix)?;
     if field.items().is_some_and(|items| items.is_empty()) {

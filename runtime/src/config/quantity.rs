@@ -66,8 +66,15 @@ impl Field<'_> {
         let interval = self.parse_scalar("a rate", help, |text| {
             let (count, period) = text.split_once('/').ok_or("it has no period")?;
             let period = period.trim();
-            let one = if period.starts_with(char::is_alphabetic) { "1" } else { "" };
-            let period = within(parse_duration(&format!("{one}{period}"))?, TICK..=MAX_DURATION)?;
+            let one = if period.starts_with(char::is_alphabetic) {
+                "1"
+            } else {
+                ""
+            };
+            let period = within(
+                parse_duration(&format!("{one}{period}"))?,
+                TICK..=MAX_DURATION,
+            )?;
             Ok(period / parse_count(count, MAX_RATE_COUNT)?)
         })?;
         Some(interval.value)

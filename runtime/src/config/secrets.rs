@@ -35,7 +35,10 @@ impl Secrets {
     }
 
     pub(super) fn found_in(&self, text: &str) -> Vec<String> {
-        let found = self.placeholders.keys().filter(|secret| text.contains(*secret));
+        let found = self
+            .placeholders
+            .keys()
+            .filter(|secret| text.contains(*secret));
         found.cloned().collect()
     }
 

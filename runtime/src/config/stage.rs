@@ -51,7 +51,9 @@ pub fn read(
         .optional("memory")
         .and_then(|field| memory(field, budget));
     let fresh_instance = table.optional("fresh_instance").and_then(|f| f.flag());
-    let upstreams = table.optional("upstreams").map(|field| upstream::grants(field, upstreams));
+    let upstreams = table
+        .optional("upstreams")
+        .map(|field| upstream::grants(field, upstreams));
     let routes = table
         .optional("routes")
         .map(|field| routes(field, route_topics));

@@ -54,7 +54,7 @@ impl Chain {
                 Outcome::Succeeded(outputs) => {
                     let accepted = effects.accept(&self.plan, step, outputs);
                     if let Some(draft) = draft.filter(|_| accepted.is_ok()) {
-                        self.adopt(draft, step.stage, effects);
+                        self.adopt(*draft, step.stage, effects);
                     }
                     return Some(accepted);
                 }
@@ -82,7 +82,7 @@ impl Chain {
     }
 
     /// Lets a successful call's state writes stand.
-    fn adopt(&self, draft: Box<Draft>, stage: usize, effects: &mut Effects<'_>) {
+    fn adopt(&self, draft: Draft, stage: usize, effects: &mut Effects<'_>) {
         if draft.keeps_anything() {
             self.assignment.note_state_of(stage);
         }

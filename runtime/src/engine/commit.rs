@@ -93,7 +93,7 @@ impl<Out: Sink> CommitLoop<Out> {
             .parts
             .iter_mut()
             .filter(|part| part.due)
-            .map(|part| part.to_commit(&self.plan))
+            .map(|part| part.prepare(&self.plan))
             .collect();
         if !due.is_empty() {
             let mut sync_points = self.sink.commit(membership?, &due).await?.into_iter();

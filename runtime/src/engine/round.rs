@@ -113,7 +113,7 @@ impl Part {
         self.changes.extend(finished.changes);
     }
 
-    pub fn to_commit(&mut self, plan: &Plan) -> PartitionCommit<'_> {
+    pub fn prepare(&mut self, plan: &Plan) -> PartitionCommit<'_> {
         let assignment = &*self.assignment;
         let lineage = Lineage {
             stateful_partitions: self.holds_state.then_some(assignment.partitions),

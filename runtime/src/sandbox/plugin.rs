@@ -24,7 +24,9 @@ macro_rules! builtins {
     };
 }
 
-const BUILTINS: &[(&str, &[u8])] = builtins!["fault", "match", "template", "validate"];
+const BUILTINS: &[(&str, &[u8])] = builtins![
+    "deliver", "fault", "llm", "match", "nlu", "template", "validate"
+];
 const WORLD_FIX: &str = "build it with a wasmill SDK, or from the world `stage` in plugin.wit";
 
 #[derive(Clone)]

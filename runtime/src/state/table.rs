@@ -146,7 +146,10 @@ impl Table {
             if value.is_empty() {
                 file.write_tombstone(key)?;
             } else {
-                file.write(key, [&due_ms.unwrap_or(-1).to_be_bytes()[..], value].concat())?;
+                file.write(
+                    key,
+                    [&due_ms.unwrap_or(-1).to_be_bytes()[..], value].concat(),
+                )?;
             }
         }
         if let Some(SyncPoint {

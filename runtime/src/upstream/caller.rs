@@ -26,6 +26,8 @@ pub trait Tenure: Send + Sync {
 }
 
 /// How a message has fared with each upstream that failed it. It is kept between its attempts.
+type Flight = (Arc<Upstream>, Ticket);
+
 #[derive(Default)]
 pub struct History(Vec<(Arc<Upstream>, Standing)>);
 
@@ -43,7 +45,7 @@ struct State {
     has_sent: bool,
     has_ended: bool,
     /// Requests whose end the breaker has yet to hear of. One that has ended leaves a gap.
-    flights: SmallVec<[Option<(Arc<Upstream>, Ticket)>; 1]>,
+    flights: SmallVec<[Option<Flight>; 1]>,
     /// The upstream whose open breaker turned the call back.
     turned_back_by: Option<Arc<Upstream>>,
     /// The last failure that no success has made good.

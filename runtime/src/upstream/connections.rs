@@ -98,7 +98,8 @@ pub fn raise_open_file_limit() {
     for wanted in [limit.rlim_max, 10_240] {
         limit.rlim_cur = wanted;
         // SAFETY: the pointer is to a live `rlimit`, which the call only reads.
-        if wanted <= soft || unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit) } == 0 {
+        if wanted <= soft || unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raw const limit) } == 0
+        {
             return;
         }
     }

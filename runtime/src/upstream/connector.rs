@@ -46,7 +46,10 @@ enum Route {
 impl Connector {
     pub fn new(upstream: &Upstream) -> Result<Self, Problem> {
         let problem = |cause: &str, help| {
-            let message = format!("the upstream {:?} cannot be reached: {cause}", upstream.name);
+            let message = format!(
+                "the upstream {:?} cannot be reached: {cause}",
+                upstream.name
+            );
             upstream.place.problem(message, help)
         };
         let url = &upstream.url;
@@ -54,12 +57,14 @@ impl Connector {
         let proxy = proxy.filter(|_| !is_loopback(url));
         let proxy_scheme = proxy.as_ref().and_then(|proxy| proxy.uri().scheme_str());
         if !matches!(proxy_scheme, None | Some("http" | "https")) {
-            let help = "name an HTTP proxy in HTTPS_PROXY or HTTP_PROXY, or add the host to NO_PROXY";
+            let help =
+                "name an HTTP proxy in HTTPS_PROXY or HTTP_PROXY, or add the host to NO_PROXY";
             return Err(problem("wasmill does not use SOCKS proxies", help));
         }
         let is_secure = url.scheme() == Some(&Scheme::HTTPS);
-        let tls = tls::settings(upstream, is_secure || proxy_scheme == Some("https"))
-            .map_err(|cause| problem(&cause, "install ca-certificates, or set the upstream's ca"))?;
+        let tls = tls::settings(upstream, is_secure || proxy_scheme == Some("https")).map_err(
+            |cause| problem(&cause, "install ca-certificates, or set the upstream's ca"),
+        )?;
 
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);

@@ -39,7 +39,12 @@ where
                 "the headers are over the limit of {REQUEST_HEADER_BYTES} bytes"
             )));
         }
-        let invalid = || refused(format!("the header \"{}\" is not valid", name.escape_ascii()));
+        let invalid = || {
+            refused(format!(
+                "the header \"{}\" is not valid",
+                name.escape_ascii()
+            ))
+        };
         let name = HeaderName::from_bytes(name).map_err(|_| invalid())?;
         headers.append(name, HeaderValue::from_bytes(value).map_err(|_| invalid())?);
     }
@@ -66,7 +71,10 @@ pub fn prepare(headers: &mut HeaderMap, upstream: &Upstream) -> Result<(), Error
         headers.try_insert(name, value.clone()).map_err(too_many)?;
     }
     if has_secrets {
-        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        headers.insert(
+            header::ACCEPT_ENCODING,
+            HeaderValue::from_static("identity"),
+        );
     }
     let agent = headers.entry(header::USER_AGENT);
     agent.or_insert(HeaderValue::from_static(USER_AGENT));

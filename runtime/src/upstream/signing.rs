@@ -12,7 +12,9 @@ pub struct Signer(Vec<hmac::Key>);
 impl Signer {
     /// `None` if there is no key.
     pub fn new(keys: &[Vec<u8>]) -> Option<Self> {
-        let prepared = keys.iter().map(|key| hmac::Key::new(hmac::HMAC_SHA256, key));
+        let prepared = keys
+            .iter()
+            .map(|key| hmac::Key::new(hmac::HMAC_SHA256, key));
         (!keys.is_empty()).then(|| Self(prepared.collect()))
     }
 

@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, LazyLock};
 
-use rustls::crypto::ring::default_provider;
 use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, RootCertStore};
 
-use crate::config::{HttpVersion, Upstream};
+use crate::config::{HttpVersion, Upstream, crypto_provider};
 
 /// Read only if some connection needs them. `SSL_CERT_FILE` and `SSL_CERT_DIR` replace them.
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
@@ -29,7 +28,7 @@ pub fn settings(upstream: &Upstream, is_used: bool) -> Result<Settings, String> 
             return Err("this system has no root certificates".to_owned());
         }
     }
-    let builder = ClientConfig::builder_with_provider(default_provider().into())
+    let builder = ClientConfig::builder_with_provider(crypto_provider().into())
         .with_safe_default_protocol_versions()
         .map_err(|error| error.to_string())?
         .with_root_certificates(roots);

@@ -24,6 +24,7 @@ pub const ARTIFACTS: &[(&str, &str, &str)] = &[
     ("plugins/built/fault.wasm", "builtin-fault", WASIP2),
     ("plugins/built/llm.wasm", "builtin-llm", WASIP2),
     ("plugins/built/match.wasm", "builtin-match", WASIP2),
+    ("plugins/built/nlu.wasm", "builtin-nlu", WASIP2),
     ("plugins/built/template.wasm", "builtin-template", WASIP2),
     ("plugins/built/validate.wasm", "builtin-validate", WASIP2),
     ("plugins/examples/built/burst.wasm", "example-burst", WASIP2),

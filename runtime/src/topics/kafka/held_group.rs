@@ -15,7 +15,7 @@ use super::client::{Membership, Outgoing, Trouble, Writer};
 use super::cluster::REQUEST_WAIT;
 use super::group::Group;
 use super::inspection::Inspection;
-use super::sink::{STEP_WAIT, is_fenced, offset_list, start_writer, transactional_id};
+use super::transaction::{STEP_WAIT, is_fenced, offset_list, start_writer, transactional_id};
 
 /// How long the group may take to let us in, or to settle after another process has joined.
 const REBALANCE_WAIT: Duration = Duration::from_secs(30);

@@ -5,10 +5,10 @@ mod backlog;
 pub mod client;
 mod cluster;
 mod group;
-mod lookup;
-mod overflow;
 mod held_group;
 mod inspection;
+mod lookup;
+mod overflow;
 mod prefetch;
 mod prepare;
 mod publisher;
@@ -18,6 +18,7 @@ mod scan;
 pub mod settings;
 mod sink;
 mod source;
+mod transaction;
 
 use std::sync::Arc;
 

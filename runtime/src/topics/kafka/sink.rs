@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use rdkafka::error::RDKafkaErrorCode;
-use rdkafka::{Offset, TopicPartitionList};
+
 use wasmill_core::id::TopicId;
 use wasmill_core::state::StateKey;
 
@@ -13,6 +13,7 @@ use super::client::{Membership, Outgoing, TopicDescription, Trouble, Writer};
 use super::cluster::{Cluster, REQUEST_WAIT};
 use super::group::Group;
 use super::resume::repartitioned;
+use super::transaction::{STEP_WAIT, is_fenced, offset_list, start_writer, transactional_id};
 use crate::clock::now_ms;
 use crate::config::{Pipeline, SessionSource};
 use crate::state::SyncPoint;
@@ -20,8 +21,6 @@ use crate::topics::{
     CommitError, Destination, Destinations, ID_HEADER, PartitionCommit, Sink, TopicSlot,
 };
 
-/// A transaction's own timeout ends its steps sooner, unless the user has raised it.
-const STEP_WAIT: Duration = Duration::from_secs(30);
 /// librdkafka reads on when a topic is deleted and made again, so the input is checked this often.
 /// The end of the state topic is noted as often.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
@@ -52,7 +51,7 @@ impl KafkaSink {
             group,
             pipeline: pipeline.clone(),
             destinations,
-            transactional_id: format!("{}.{:032x}", pipeline.group, fastrand::u128(..)),
+            transactional_id: transactional_id(pipeline),
             writer: None,
             checked_topic: None,
             synced: None,
@@ -63,21 +62,11 @@ impl KafkaSink {
     }
 
     fn new_writer(&self) -> anyhow::Result<Writer> {
-        let topics = self.destinations.all();
-        let config = self
-            .cluster
-            .settings
-            .transactional_writer(topics, &self.transactional_id);
-        let writer = Writer::new(&config, topics.iter().map(|topic| topic.name.as_str()))
-            .context("cannot set up Kafka's producer; check [kafka] client")?;
-        writer.init_transactions(2 * REQUEST_WAIT).map_err(|trouble| {
-            anyhow!(
-                "cannot start transactions as {}: {trouble}\n  help: allow Write on transactional ids that begin with the \
-                 group's name, and check that the cluster has enough brokers for transaction.state.log.replication.factor",
-                self.transactional_id
-            )
-        })?;
-        Ok(writer)
+        start_writer(
+            &self.cluster,
+            self.destinations.all(),
+            &self.transactional_id,
+        )
     }
 
     fn check_input(&mut self, partitions: &[PartitionCommit<'_>]) -> Result<(), CommitError> {
@@ -167,12 +156,10 @@ impl KafkaSink {
         membership: Membership,
         partitions: &[PartitionCommit<'_>],
     ) -> Result<(), Trouble> {
-        let mut offsets = TopicPartitionList::with_capacity(partitions.len());
-        for commit in partitions {
-            let mut element = offsets.add_partition(&self.pipeline.input, commit.partition);
-            element.set_offset(Offset::Offset(commit.checkpoint.watermark))?;
-            element.set_metadata(&commit.checkpoint.metadata);
-        }
+        let checkpoints = partitions
+            .iter()
+            .map(|commit| (commit.partition, &commit.checkpoint));
+        let offsets = offset_list(&self.pipeline.input, checkpoints)?;
         let ordered = self.pipeline.session != SessionSource::None;
         writer.begin(offsets, membership, REQUEST_WAIT)?;
 
@@ -280,8 +267,7 @@ impl Sink for KafkaSink {
 fn refusal(trouble: Trouble) -> CommitError {
     use RDKafkaErrorCode::*;
     match trouble.code {
-        IllegalGeneration | UnknownMemberId | StaleMemberEpoch | FencedMemberEpoch
-        | RebalanceInProgress => CommitError::Fenced,
+        _ if is_fenced(&trouble) => CommitError::Fenced,
         MessageSizeTooLarge | InvalidRecord | InvalidTimestamp => CommitError::Aborted(anyhow!(
             "{trouble}; its settings changed since wasmill read them, so change them back or restart wasmill"
         )),

@@ -188,7 +188,11 @@ impl Judge {
         if !setback.is_suspect {
             // What one message is told may be about its own account alone.
             let is_shared = streak.messages >= SEVERAL;
-            let longest = if is_shared { SHARED_RETRY_AFTER } else { LONGEST_PAUSE };
+            let longest = if is_shared {
+                SHARED_RETRY_AFTER
+            } else {
+                LONGEST_PAUSE
+            };
             let until = now + report.retry_after.min(longest);
             streak.no_probe_before = streak.no_probe_before.max(until);
         }

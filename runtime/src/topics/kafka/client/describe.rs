@@ -1,14 +1,14 @@
 //! DescribeTopics, the only call that gives a topic's id.
 
 use std::ffi::CString;
-use std::ptr;
+
 use std::time::Duration;
 
 use rdkafka::bindings as ffi;
 use rdkafka::error::RDKafkaErrorCode;
 use wasmill_core::id::TopicId;
 
-use super::{Consumer, Owned, Trouble, text};
+use super::{Consumer, Owned, Trouble};
 
 #[derive(Clone, Copy, Debug)]
 pub struct TopicDescription {
@@ -25,39 +25,20 @@ impl Consumer {
         wait: Duration,
     ) -> Result<Option<TopicDescription>, Trouble> {
         let name = CString::new(topic).map_err(|_| RDKafkaErrorCode::InvalidTopic)?;
-        let wait_ms = wait.as_millis() as i32;
-        // SAFETY: each object is owned by a guard for as long as it is used, and librdkafka
-        // copies the request. An answer that comes too late is discarded with the queue.
-        let answer = unsafe {
-            let names =
-                ffi::rd_kafka_TopicCollection_of_topic_names([name.as_ptr()].as_mut_ptr(), 1);
-            let names = Owned::new(names, ffi::rd_kafka_TopicCollection_destroy);
-            let options = ffi::rd_kafka_AdminOptions_new(
-                self.native(),
-                ffi::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS,
-            );
-            let options = Owned::new(options, ffi::rd_kafka_AdminOptions_destroy);
-            let queue = Owned::new(
-                ffi::rd_kafka_queue_new(self.native()),
-                ffi::rd_kafka_queue_destroy,
-            );
-            let ((names, options), queue) = names
-                .zip(options)
-                .zip(queue)
-                .ok_or(RDKafkaErrorCode::Fail)?;
-            ffi::rd_kafka_AdminOptions_set_request_timeout(
-                options.get(),
-                wait_ms,
-                ptr::null_mut(),
-                0,
-            );
-            ffi::rd_kafka_DescribeTopics(self.native(), names.get(), options.get(), queue.get());
+        // SAFETY: librdkafka copies the name, and the guard owns the collection.
+        let names = unsafe {
             Owned::new(
-                ffi::rd_kafka_queue_poll(queue.get(), wait_ms + 1_000),
-                ffi::rd_kafka_event_destroy,
+                ffi::rd_kafka_TopicCollection_of_topic_names([name.as_ptr()].as_mut_ptr(), 1),
+                ffi::rd_kafka_TopicCollection_destroy,
             )
         };
-        match read(&answer.ok_or(RDKafkaErrorCode::OperationTimedOut)?) {
+        let names = names.ok_or(RDKafkaErrorCode::Fail)?;
+        let operation = ffi::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
+        // SAFETY: all arguments are alive during the call, and librdkafka copies the request.
+        let answer = self.ask_admin(operation, wait, |options, queue| unsafe {
+            ffi::rd_kafka_DescribeTopics(self.native(), names.get(), options, queue);
+        });
+        match answer.and_then(|answer| read(&answer)) {
             Err(Trouble {
                 code: RDKafkaErrorCode::UnknownTopicOrPartition,
                 ..
@@ -70,13 +51,6 @@ impl Consumer {
 fn read(answer: &Owned<ffi::rd_kafka_event_t>) -> Result<TopicDescription, Trouble> {
     // SAFETY: every pointer here is owned by `answer`, and each array is read within its count.
     unsafe {
-        let code = RDKafkaErrorCode::from(ffi::rd_kafka_event_error(answer.get()));
-        if code != RDKafkaErrorCode::NoError {
-            return Err(Trouble {
-                code,
-                reason: text(ffi::rd_kafka_event_error_string(answer.get())),
-            });
-        }
         let mut count = 0;
         let topics = ffi::rd_kafka_DescribeTopics_result_topics(
             ffi::rd_kafka_event_DescribeTopics_result(answer.get()),

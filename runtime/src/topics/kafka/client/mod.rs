@@ -1,6 +1,7 @@
 //! Safe wrappers over the parts of librdkafka that the `rdkafka` crate lacks, or gets slow or
 //! panics on. All `unsafe` code that touches Kafka is here.
 
+mod ask;
 mod consumer;
 mod describe;
 mod fetcher;
