@@ -22,6 +22,7 @@ pub struct Stage(Table);
 pub struct Config {
     kafka: Table,
     runtime: Table,
+    upstreams: Table,
     pipelines: Vec<(Table, Vec<Stage>)>,
 }
 
@@ -82,6 +83,10 @@ impl Stage {
             .set("retry.attempts", "forever")
     }
 
+    pub fn granted(self, upstream: &str) -> Self {
+        self.set("upstreams", [upstream])
+    }
+
     pub fn untraced(self) -> Self {
         self.set("settings.trace", false)
     }
@@ -96,6 +101,7 @@ impl Config {
         let config = Self {
             kafka: Table::new(),
             runtime: Table::new(),
+            upstreams: Table::new(),
             pipelines: Vec::new(),
         };
         config.add_pipeline("main", "{job}", "{job}.in", stage)
@@ -136,6 +142,11 @@ impl Config {
         self
     }
 
+    pub fn upstream(mut self, name: &str, key: &str, value: impl Into<Value>) -> Self {
+        self.upstreams.insert(format!("{name}.{key}"), value.into());
+        self
+    }
+
     pub fn brokers(mut self, address: &str) -> Self {
         self.kafka.insert("brokers".into(), address.into());
         self
@@ -171,6 +182,9 @@ impl Config {
         let mut kafka = Table::from([("brokers".into(), default_brokers.into())]);
         kafka.extend(self.kafka.clone());
         let mut text = section("[kafka]", &kafka) + &section("[runtime]", &self.runtime);
+        if !self.upstreams.is_empty() {
+            text += &section("[upstreams]", &self.upstreams);
+        }
         for (pipeline, stages) in &self.pipelines {
             text += &section("[[pipeline]]", pipeline);
             for stage in stages {

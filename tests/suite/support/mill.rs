@@ -218,6 +218,11 @@ impl Mill {
         self.log().total(field)
     }
 
+    /// A figure from the lines with this text, added up.
+    pub fn sum(&self, text: &str, field: &str) -> u64 {
+        self.log().sum(text, field)
+    }
+
     /// How many records of the state topic it read, over all partitions.
     pub fn restored_records(&self) -> u64 {
         self.log().sum("state restored", "records")

@@ -14,6 +14,7 @@ mod producer;
 mod record;
 mod state;
 mod trace;
+mod upstream;
 mod wait;
 
 pub use assertions::*;
@@ -28,6 +29,7 @@ pub use producer::*;
 pub use record::*;
 pub use state::*;
 pub use trace::*;
+pub use upstream::*;
 pub use wait::*;
 
 pub use serde_json::{Value, json};
@@ -72,4 +74,21 @@ macro_rules! on_both_logs {
     };
 }
 
-pub(crate) use {on_both_logs, under_both_protocols};
+/// Makes a test for `http.send` and one for `wasi:http` from a function that takes an [`Interface`].
+macro_rules! through_both_interfaces {
+    ($test:ident) => {
+        mod $test {
+            #[test]
+            fn http_send() {
+                super::$test(crate::support::probe);
+            }
+
+            #[test]
+            fn wasi_http() {
+                super::$test(crate::support::wasi_probe);
+            }
+        }
+    };
+}
+
+pub(crate) use {on_both_logs, through_both_interfaces, under_both_protocols};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use wasmill_core::retry::RetryPolicy;
 
 use super::{FULL, MINIMAL, load_text, stage_with};
-use crate::config::{PluginSource, RecordPart, Route, SessionSource, Start};
+use crate::config::{HttpVersion, PluginSource, RecordPart, Route, SessionSource, Start};
 
 fn policy(attempts: Option<u32>, base_ms: u64, cap_ms: u64) -> RetryPolicy {
     RetryPolicy {
@@ -155,4 +155,25 @@ fn outputs_may_meet_again_without_being_a_cycle() {
         )
     });
     assert_eq!(load_text(&pipelines.concat()).unwrap().pipelines.len(), 5);
+}
+
+#[test]
+fn the_keys_of_upstreams_and_state_are_read() {
+    let config = load_text(FULL).unwrap();
+    let (api, chat) = (&config.upstreams[0], &config.pipelines[0]);
+    assert_eq!(api.url, "https://api.example.com/v1");
+    assert_eq!(api.headers["authorization"], "Bearer correct \"horse\"");
+    assert_eq!(api.signing_keys, [[1, 2, 3]]);
+    let rate = api.rate.unwrap();
+    assert_eq!((rate.interval.as_millis(), rate.burst), (500, 7));
+    assert_eq!((api.max_response, api.version), (1024, HttpVersion::Two));
+    let seconds = [api.connect_timeout, api.patience].map(|time| time.as_secs());
+    assert_eq!(seconds, [2, 3600]);
+    assert_eq!(chat.stages[0].upstreams, ["api"]);
+
+    let days = |count: u64| Duration::from_secs(count * 24 * 60 * 60);
+    let dedup = chat.dedup.as_ref().unwrap();
+    assert_eq!((dedup.id.len(), dedup.window), (2, days(7)));
+    assert!(dedup.drop_conflicts);
+    assert_eq!(chat.stages[0].state_ttl, Some(days(90)));
 }

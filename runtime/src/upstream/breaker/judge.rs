@@ -4,7 +4,6 @@
 
 use std::time::Duration;
 
-use humantime::format_duration;
 use tokio::time::Instant;
 
 use super::evidence::{Blame, Fault, Mark, Queue, Report, Setback, Standing, Ticket};
@@ -13,12 +12,16 @@ use crate::upstream::limits::SHARED_RETRY_AFTER;
 
 /// Different messages that must fail, with no success between, to make an outage.
 const SEVERAL: usize = 3;
+/// The same, where the upstream itself says that it is down and no other request is under way.
+const MORE_THAN_ONE: usize = 2;
 /// So many different messages do not all fail by their own fault, however long it lasts.
 const TOO_MANY_TO_BLAME: usize = 100;
 /// How long a failure waits for others to join it.
 const GRACE: Duration = Duration::from_millis(250);
 /// How long it waits for the requests that are under way.
 const LONGEST_DOUBT: Duration = Duration::from_secs(2);
+/// How often the log repeats that calls are waiting, and why.
+const REMINDER_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Judge {
     upstream: String,
@@ -34,6 +37,8 @@ pub struct Judge {
     given_up: Option<u64>,
     /// Present while the breaker is open.
     probes: Option<Probes>,
+    /// The requests of the latest streak, for the log.
+    failed_requests: u64,
     pub closed_at: Option<Instant>,
 }
 
@@ -43,6 +48,7 @@ struct Streak {
     id: u64,
     /// The success of a request with a higher number ends it.
     bar: u64,
+    /// Those that are not known to fail by their own fault.
     messages: usize,
     /// When a further message failed, or the upstream last said that it is down.
     last_news: Instant,
@@ -62,6 +68,7 @@ impl Judge {
             streak: None,
             given_up: None,
             probes: None,
+            failed_requests: 0,
             closed_at: None,
         }
     }
@@ -125,6 +132,7 @@ impl Judge {
         if setback.request > self.stale {
             self.extend_streak(&setback, standing);
             if was_probe {
+                self.remind(&setback);
                 self.consider_giving_up(&setback, standing);
             } else if self.is_plain_outage(&setback) {
                 self.open(&setback, now);
@@ -153,7 +161,9 @@ impl Judge {
             if !is_alone {
                 return Some(Blame::Upstream);
             }
-            // With too few sessions to confirm it, the upstream's own word is taken.
+            if self.failing_messages() < MORE_THAN_ONE {
+                return Some(Blame::Message);
+            }
         }
         self.open(setback, now);
         Some(Blame::Upstream)
@@ -168,6 +178,8 @@ impl Judge {
 
     fn extend_streak(&mut self, setback: &Setback, standing: &mut Standing) {
         let (now, report) = (setback.at, &setback.report);
+        let earlier_requests = self.streak.as_ref().map_or(0, |_| self.failed_requests);
+        self.failed_requests = earlier_requests + 1;
         let streak = self.streak.get_or_insert(Streak {
             id: setback.request,
             bar: setback.bar,
@@ -180,33 +192,37 @@ impl Judge {
             streak: streak.id,
         };
         let earlier = standing.last_failure.replace(mark);
+        // A backlog can bring every session to a bad message in turn, and that is no outage.
+        if setback.is_suspect {
+            return;
+        }
         let is_new = earlier.is_none_or(|mark| mark.streak != streak.id);
         streak.messages += usize::from(is_new);
         if is_new || !report.fault.is_ambiguous() {
             streak.last_news = now;
         }
-        if !setback.is_suspect {
-            // What one message is told may be about its own account alone.
-            let is_shared = streak.messages >= SEVERAL;
-            let longest = if is_shared {
-                SHARED_RETRY_AFTER
-            } else {
-                LONGEST_PAUSE
-            };
-            let until = now + report.retry_after.min(longest);
-            streak.no_probe_before = streak.no_probe_before.max(until);
-        }
+        // What one message is told may be about its own account alone.
+        let longest = if streak.messages >= SEVERAL {
+            SHARED_RETRY_AFTER
+        } else {
+            LONGEST_PAUSE
+        };
+        let until = now + report.retry_after.min(longest);
+        streak.no_probe_before = streak.no_probe_before.max(until);
+    }
+
+    fn failing_messages(&self) -> usize {
+        self.streak.as_ref().map_or(0, |streak| streak.messages)
     }
 
     fn is_plain_outage(&self, setback: &Setback) -> bool {
-        let failed = self.streak.as_ref().map_or(0, |streak| streak.messages);
         let needed = match setback.report.fault {
             Fault::Unreachable => 1,
             Fault::Throttled | Fault::TimedOut => SEVERAL,
             // Errors come back faster than answers, so a few in a row prove little under load.
             Fault::Unavailable | Fault::Failed => SEVERAL.max(self.in_flight),
         };
-        !setback.is_suspect && failed >= needed
+        !setback.is_suspect && self.failing_messages() >= needed
     }
 
     /// Bad messages with nothing else to send look just like an outage. They are blamed in the
@@ -235,12 +251,22 @@ impl Judge {
         tracing::warn!(%upstream, "breaker opened, so calls wait: {cause}");
     }
 
+    fn remind(&mut self, probe: &Setback) {
+        let is_due = |probes: &&mut Probes| probe.at >= probes.logged_at + REMINDER_INTERVAL;
+        if let Some(probes) = self.probes.as_mut().filter(is_due) {
+            probes.logged_at = probe.at;
+            let (upstream, cause) = (&self.upstream, &probe.report.cause);
+            let lasted = probes.age(probe.at);
+            tracing::warn!(%upstream, "breaker still open after {lasted}: {cause}");
+        }
+    }
+
     fn close(&mut self, now: Instant, why: &str) {
         if let Some(probes) = self.probes.take() {
             (self.stale, self.closed_at) = (self.started, Some(now));
-            let millis = (now - probes.opened_at).as_millis() as u64;
-            let lasted = format_duration(Duration::from_millis(millis));
-            tracing::info!(upstream = %self.upstream, "breaker closed after {lasted}: {why}");
+            let (upstream, failed_requests) = (&self.upstream, self.failed_requests);
+            let lasted = probes.age(now);
+            tracing::info!(%upstream, failed_requests, "breaker closed after {lasted}: {why}");
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use humantime::{FormattedDuration, format_duration};
 use tokio::time::Instant;
 
 use super::Queue;
@@ -10,7 +11,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 pub struct Probes {
-    pub opened_at: Instant,
+    opened_at: Instant,
+    pub logged_at: Instant,
     longest_pause: Duration,
     queues: [Pace; 2],
 }
@@ -32,9 +34,17 @@ impl Probes {
         };
         Self {
             opened_at: now,
+            logged_at: now,
             longest_pause: (patience / 10).clamp(FIRST_PAUSE, LONGEST_PAUSE),
             queues: [pace; 2],
         }
+    }
+
+    /// For how long the breaker has been open, to the millisecond.
+    pub fn age(&self, now: Instant) -> FormattedDuration {
+        format_duration(Duration::from_millis(
+            (now - self.opened_at).as_millis() as u64
+        ))
     }
 
     pub fn is_due(&self, queue: Queue, now: Instant) -> bool {
