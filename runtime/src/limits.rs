@@ -63,6 +63,16 @@ pub const STATE_LOOKUPS: usize = 256;
 /// One line of `--input` or `send`. A longer one is an error.
 pub const LINE_BYTES: usize = 64 * MIB;
 
+/// Bytes that `repeat` and `file` bring into a config's tests. More is an error in the config.
+pub const TEST_DATA_BYTES: usize = 256 * MIB;
+/// Records, requests and log lines of one step of a test, which an endless loop would pile up.
+/// More fails the test.
+pub const STEP_EVENTS: usize = 100_000;
+/// The bytes of those. More fails the test.
+pub const STEP_BYTES: usize = 256 * MIB;
+/// The real time of one test, which only computing takes. Longer fails the test.
+pub const TEST_REAL_TIME: Duration = Duration::from_secs(120);
+
 /// How long a partition that has drained waits for its last commit. Then its new owner repeats
 /// that work.
 pub const LAST_COMMIT_WAIT: Duration = Duration::from_secs(5);

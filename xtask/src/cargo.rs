@@ -39,7 +39,7 @@ pub fn bench(args: &[String]) -> Result<()> {
     run(Command::new(target_dir().join("release/wasmill-bench")).args(args))
 }
 
-fn cargo(args: &str) -> Command {
+pub fn cargo(args: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     command.args(args.split(' ')).current_dir(root());
     command.env("CARGO_TARGET_DIR", target_dir());

@@ -1,6 +1,7 @@
 //! `cargo xtask`: set-up and chores. `docs/development.md` is the manual.
 
 mod cargo;
+mod dist;
 mod kafka;
 mod plugins;
 mod toolchain;
@@ -41,6 +42,15 @@ enum Task {
     },
     /// Check formatting and run Clippy
     Lint,
+    /// Write a release archive and its checksum to target/dist
+    Dist {
+        /// Pack this wasmill binary, and build none
+        #[arg(long, value_name = "PATH")]
+        binary: Option<PathBuf>,
+        /// The Cargo profile to build with
+        #[arg(long, default_value = "release", conflicts_with = "binary")]
+        profile: String,
+    },
     /// Build in release mode and run the benchmarks
     #[command(disable_help_flag = true)]
     Bench {
@@ -73,6 +83,7 @@ fn run(task: Task) -> Result<()> {
         Task::Plugins { check: false } => plugins::build(),
         Task::Plugins { check: true } => plugins::check(),
         Task::Lint => cargo::lint().and_then(|()| plugins::lint()),
+        Task::Dist { binary, profile } => dist::build(binary, &profile),
         Task::Bench { args } => cargo::bench(&args),
     }
 }

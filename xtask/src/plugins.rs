@@ -15,6 +15,7 @@ use crate::toolchain::{Toolchain, capture, run};
 use compile::{ARTIFACTS, TARGETS};
 use fingerprint::Fingerprint;
 use sources::Sources;
+pub use sources::files_under;
 use staging::Staging;
 
 const WORKSPACE_MANIFEST: &str = "plugins/Cargo.toml";

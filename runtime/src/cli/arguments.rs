@@ -14,7 +14,19 @@ use crate::tools::reset::Target;
 #[command(name = "wasmill", version)]
 pub struct Arguments {
     #[command(subcommand)]
-    pub command: Command,
+    pub invocation: Invocation,
+}
+
+#[derive(Subcommand)]
+pub enum Invocation {
+    #[command(flatten)]
+    WithConfig(Box<Command>),
+    /// Run the tests that a config holds, with no broker or network
+    Test(Test),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the config's JSON Schema, for an editor
+    Schema,
 }
 
 #[derive(Subcommand)]
@@ -82,6 +94,18 @@ pub struct Run {
     pub input: Option<PathBuf>,
     #[command(flatten)]
     pub lines: Lines,
+}
+
+#[derive(Args)]
+pub struct Test {
+    #[command(flatten)]
+    pub common: Common,
+    /// Run only the tests whose name contains these words
+    #[arg(value_name = "WORDS")]
+    pub filter: Vec<String>,
+    /// Print each test's log, even if it passes
+    #[arg(long)]
+    pub log: bool,
 }
 
 #[derive(Args)]

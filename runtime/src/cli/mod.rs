@@ -1,6 +1,7 @@
 //! Arguments and printing.
 
 mod arguments;
+mod describe;
 mod input;
 mod logging;
 mod records;
@@ -9,12 +10,13 @@ mod run;
 mod send;
 mod state;
 mod tail;
+mod test;
 
 use std::io::{self, Write};
 
 use clap::Parser;
 
-use self::arguments::{Arguments, Command, Common, OnePipeline};
+use self::arguments::{Arguments, Command, Common, Invocation, OnePipeline};
 use crate::config::{self, Config, Problems, Secrets};
 use crate::engine::Stages;
 use crate::sandbox::Sandbox;
@@ -23,16 +25,20 @@ use crate::topics::kafka::settings::Settings;
 use crate::topics::kafka::{Cluster, Inspection};
 
 pub fn main() -> ! {
-    let Arguments { command } = Arguments::parse();
     let mut secrets = Secrets::default();
-    let result = load(command.common()).and_then(|config| {
+    let result = match Arguments::parse().invocation {
+        Invocation::Test(arguments) => test::test(&arguments, &mut secrets),
+        Invocation::Completions { shell } => describe::completions(shell),
+        Invocation::Schema => describe::schema(),
+        Invocation::WithConfig(command) => load(command.common()).and_then(|config| {
         secrets = config.secrets.clone();
         logging::start(secrets.clone())?;
         tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?
-            .block_on(execute(command, config))
-    });
+            .block_on(execute(*command, config))
+    }),
+    };
     let code = match result {
         Ok(()) => 0,
         // Whoever was reading has seen enough, as with `| head`.
@@ -78,12 +84,7 @@ async fn execute(command: Command, config: Config) -> anyhow::Result<()> {
     let mut problems = Settings::problems(&config.kafka);
     let mut stages = Vec::new();
     if let Command::Run(arguments::Run { common, .. }) | Command::Check(common) = &command {
-        if config.pipelines.is_empty() {
-            let path = common.config.display();
-            anyhow::bail!(Usage(format!(
-                "{path} has no pipeline\n  help: add a [[pipeline]] with a name, an input and a stage"
-            )));
-        }
+        require_pipeline(common, &config)?;
         match Stages::load(&mut Sandbox::new(&config)?, &config).await {
             Ok(loaded) => stages = loaded,
             Err(Problems(more)) => problems.extend(more),
@@ -113,6 +114,17 @@ async fn execute(command: Command, config: Config) -> anyhow::Result<()> {
         Command::Reset(arguments) => reset::reset(arguments, &config).await,
         Command::State(command) => state::state(&command, &config).await,
     }
+}
+
+fn require_pipeline(common: &Common, config: &Config) -> anyhow::Result<()> {
+    let path = common.config.display();
+    anyhow::ensure!(
+        !config.pipelines.is_empty(),
+        Usage(format!(
+            "{path} has no pipeline\n  help: add a [[pipeline]] with a name, an input and a stage"
+        ))
+    );
+    Ok(())
 }
 
 async fn inspect(chosen: &OnePipeline, config: &Config) -> anyhow::Result<Inspection> {

@@ -18,6 +18,15 @@ use super::table::Table;
 const MAX_PEM_BYTES: u64 = 4 * MIB;
 
 pub fn read(table: &mut Table<'_>) -> Tls {
+    if table.reader.is_for_tests() {
+        for key in ["ca", "client_cert", "client_key"] {
+            table.optional(key);
+        }
+        return Tls {
+            roots: RootCertStore::empty(),
+            identity: None,
+        };
+    }
     let roots = table.optional("ca").and_then(|field| pem(field, roots));
     let identity = match (table.optional("client_cert"), table.optional("client_key")) {
         (Some(certificate), Some(key)) => identity(certificate, key),

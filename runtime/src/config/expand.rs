@@ -17,12 +17,25 @@ pub struct Unexpanded {
     pub help: String,
 }
 
+/// All but the first are for tests, which must not need a secret.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Expansion {
+    Full,
+    /// A variable that is not set stands for its name.
+    Lenient,
+    /// No variable or file is read. Each placeholder stands for its default, or else its name.
+    Blind,
+    /// A placeholder is plain text.
+    Off,
+}
+
 /// Expands the strings of one config, and remembers what it brought in from outside.
 pub struct Expander<'a> {
     source: &'a Source,
     host: &'a Host,
     expanded_bytes: u64,
     pub secrets: Secrets,
+    pub expansion: Expansion,
 }
 
 impl<'a> Expander<'a> {
@@ -32,11 +45,15 @@ impl<'a> Expander<'a> {
             host,
             expanded_bytes: 0,
             secrets: Secrets::default(),
+            expansion: Expansion::Full,
         }
     }
 
     /// What a placeholder brings in is not scanned again.
     pub fn expand(&mut self, written: &str) -> Result<String, Vec<Unexpanded>> {
+        if self.expansion == Expansion::Off {
+            return Ok(written.to_owned());
+        }
         let mut expanded = String::new();
         let mut failures = Vec::new();
         let mut rest = written;
@@ -69,10 +86,14 @@ impl<'a> Expander<'a> {
             return Err(malformed("placeholders do not nest", "use a single one"));
         }
         match (inside.strip_prefix("file:"), inside.split_once(":-")) {
+            (Some(_), _) if self.expansion == Expansion::Blind => Ok(inside.to_owned()),
             (Some(path), _) => self.file(path),
             (None, Some((name, default))) => {
                 let value = self.variable(name)?.filter(|value| !value.is_empty());
                 Ok(value.unwrap_or_else(|| default.to_owned()))
+            }
+            (None, None) if self.expansion != Expansion::Full => {
+                Ok(self.variable(inside)?.unwrap_or_else(|| inside.to_owned()))
             }
             (None, None) => self.variable(inside)?.ok_or_else(|| Unexpanded {
                 message: format!("the environment variable {inside} is not set"),
@@ -88,7 +109,8 @@ impl<'a> Expander<'a> {
                 "write ${NAME}, ${NAME:-default} or ${file:PATH}",
             ));
         }
-        let Some(value) = (self.host.variable)(name) else {
+        let value = (self.expansion != Expansion::Blind).then(|| (self.host.variable)(name));
+        let Some(value) = value.flatten() else {
             return Ok(None);
         };
         let value = value.into_string().map_err(|_| Unexpanded {

@@ -15,6 +15,15 @@ pub fn read(table: &mut Table<'_>) -> Kafka {
     }
 }
 
+/// For tests, which have no broker.
+pub fn pass_over(root: &mut Table<'_>) -> Kafka {
+    root.optional("kafka");
+    Kafka {
+        brokers: String::new(),
+        client: Vec::new(),
+    }
+}
+
 fn brokers(field: Field<'_>) -> String {
     let items = field.items().unwrap_or_else(|| vec![field]);
     if items.is_empty() {

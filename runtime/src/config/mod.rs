@@ -4,6 +4,7 @@
 //! table for a key is what makes it known. A reader that meets a bad value reports it and carries
 //! on, so that one run finds every problem.
 
+pub mod cases;
 mod certificates;
 mod client;
 mod credentials;
@@ -20,6 +21,7 @@ mod problem;
 mod quantity;
 mod reader;
 mod runtime;
+mod schema;
 mod secrets;
 mod settings;
 mod source;
@@ -39,9 +41,12 @@ pub use dedup::DEFAULT_WINDOW as DEFAULT_DEDUP_WINDOW;
 pub use model::*;
 pub use names::{check_brokers, check_topic_name};
 pub use problem::{Place, Problem, Problems, did_you_mean};
+pub use schema::json_schema;
 pub use secrets::Secrets;
 pub use upstream::is_hop_by_hop;
 
+use cases::Test;
+use expand::Expansion;
 use host::Host;
 use reader::Reader;
 use source::Source;
@@ -51,16 +56,32 @@ use table::Table;
 /// deep, and freeing such a tree overflows an ordinary stack.
 const STACK_BYTES: usize = 32 << 20;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Run,
+    /// Reads the tests, and nothing that could reach a broker or an upstream.
+    Test,
+}
+
 /// Reads the config at `path`, and runs every check that needs neither a plugin nor a broker.
 pub fn load(path: &Path) -> Result<Config, Problems> {
     load_source(&Source::read(path)?, &Host::detect())
 }
 
+/// Like [`load`], but the config has stand-ins for its brokers, URLs and credentials.
+pub fn load_with_tests(path: &Path) -> Result<(Config, Vec<Test>), Problems> {
+    read_source(&Source::read(path)?, &Host::detect(), Purpose::Test)
+}
+
 fn load_source(source: &Source, host: &Host) -> Result<Config, Problems> {
+    Ok(read_source(source, host, Purpose::Run)?.0)
+}
+
+fn read_source(source: &Source, host: &Host, purpose: Purpose) -> Result<(Config, Vec<Test>), Problems> {
     thread::scope(|scope| {
         let loader = thread::Builder::new()
             .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, || read_document(source, host))
+            .spawn_scoped(scope, || read_document(source, host, purpose))
             .map_err(|error| {
                 source.whole_file().problem(
                     format!("cannot start a thread to read the config: {error}"),
@@ -71,11 +92,15 @@ fn load_source(source: &Source, host: &Host) -> Result<Config, Problems> {
     })
 }
 
-fn read_document(source: &Source, host: &Host) -> Result<Config, Problems> {
+fn read_document(source: &Source, host: &Host, purpose: Purpose) -> Result<(Config, Vec<Test>), Problems> {
     let document = syntax::parse(source)?;
-    let reader = Reader::new(source, host);
+    let reader = Reader::new(source, host, purpose);
+    let mut tests = Vec::new();
     let (kafka, runtime, upstreams, pipelines) = Table::read_root(&reader, &document, |root| {
-        let kafka = root.section("kafka", kafka::read);
+        let kafka = match purpose {
+            Purpose::Run => root.section("kafka", kafka::read),
+            Purpose::Test => kafka::pass_over(root),
+        };
         let (runtime, budget) = root.section("runtime", |table| runtime::read(table, host));
         let (upstreams, defined) = upstream::read_all(root);
         let (pipelines, wirings): (Vec<_>, Vec<_>) = root
@@ -83,14 +108,18 @@ fn read_document(source: &Source, host: &Host) -> Result<Config, Problems> {
             .into_iter()
             .unzip();
         wiring::check(&reader, &wirings);
+        if root.optional("test").is_some() && purpose == Purpose::Test {
+            tests = reader.in_tests(Expansion::Off, || cases::read_all(root, &pipelines, &defined));
+        }
         (kafka, runtime, upstreams, pipelines)
     });
-    Ok(Config {
+    let config = Config {
         secrets: reader.finish()?,
         kafka,
         runtime,
         upstreams,
         // A pipeline is missing only if it had a problem, and then `finish` has failed.
         pipelines: pipelines.into_iter().flatten().collect(),
-    })
+    };
+    Ok((config, tests))
 }

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use super::expand::Expander;
+use super::expand::{Expander, Expansion};
 use super::host::Host;
 use super::source::Source;
-use super::{Place, Problem, Problems, Secrets};
+use super::{Place, Problem, Problems, Purpose, Secrets};
 
 /// A checked value, with how and where the file gave it.
 #[derive(Clone)]
@@ -19,14 +19,16 @@ pub struct Written<T> {
 
 pub struct Reader<'a> {
     pub source: &'a Source,
+    purpose: Purpose,
     expander: RefCell<Expander<'a>>,
     problems: RefCell<Vec<Problem>>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(source: &'a Source, host: &'a Host) -> Self {
+    pub fn new(source: &'a Source, host: &'a Host, purpose: Purpose) -> Self {
         Self {
             source,
+            purpose,
             expander: RefCell::new(Expander::new(source, host)),
             problems: RefCell::default(),
         }
@@ -64,6 +66,24 @@ impl<'a> Reader<'a> {
                 }
             })
             .ok()
+    }
+
+    pub fn is_for_tests(&self) -> bool {
+        self.purpose == Purpose::Test
+    }
+
+    /// If this load is for tests, `read` sees placeholders expanded in that way.
+    pub fn in_tests<T>(&self, expansion: Expansion, read: impl FnOnce() -> T) -> T {
+        if self.is_for_tests() {
+            self.expander.borrow_mut().expansion = expansion;
+        }
+        let result = read();
+        self.expander.borrow_mut().expansion = Expansion::Full;
+        result
+    }
+
+    pub fn problem_count(&self) -> usize {
+        self.problems.borrow().len()
     }
 
     pub fn add_secret(&self, value: &str, placeholder: &str) {

@@ -3,10 +3,12 @@
 use serde_json::{Number, Value};
 use toml::de::DeValue;
 
+use super::expand::Expansion;
 use super::field::{Field, decimal};
 
 pub fn to_json(settings: Field<'_>) -> String {
-    object(settings, 1).to_string()
+    let read = || object(settings, 1).to_string();
+    settings.reader.in_tests(Expansion::Lenient, read)
 }
 
 fn object(table: Field<'_>, depth: usize) -> Value {
@@ -16,7 +18,7 @@ fn object(table: Field<'_>, depth: usize) -> Value {
         .collect()
 }
 
-fn convert(field: Field<'_>, depth: usize) -> Option<Value> {
+pub fn convert(field: Field<'_>, depth: usize) -> Option<Value> {
     match field.value() {
         DeValue::String(text) => field.reader.expand(text, &field.place()).map(Value::from),
         DeValue::Boolean(flag) => Some(Value::from(*flag)),

@@ -95,6 +95,12 @@ impl From<io::Error> for Unreadable {
 
 /// Reads a UTF-8 file, dropping a byte-order mark and turning CRLF into LF.
 pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, Unreadable> {
+    let bytes = read_bytes(path, max_bytes)?;
+    let text = str::from_utf8(&bytes).map_err(|error| not_utf8(&bytes, error.valid_up_to()))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+pub fn read_bytes(path: &Path, max_bytes: u64) -> Result<Vec<u8>, Unreadable> {
     // Checked before opening, which blocks on a pipe that has no writer.
     let metadata = fs::metadata(path)?;
     if metadata.is_dir() {
@@ -114,9 +120,7 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<String, Unreadable> {
         let help = "check that this is the right file, or shorten it";
         return Err(Unreadable::new(cause, help));
     }
-
-    let text = str::from_utf8(&bytes).map_err(|error| not_utf8(&bytes, error.valid_up_to()))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(bytes)
 }
 
 fn not_utf8(bytes: &[u8], valid_bytes: usize) -> Unreadable {

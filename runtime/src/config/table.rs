@@ -109,6 +109,26 @@ impl<'a> Table<'a> {
         results
     }
 
+    /// Reads `field`, which is somewhere under `key`. If it is no table, it should be `expected`.
+    pub fn inner<T>(
+        &self,
+        key: &str,
+        field: Field<'a>,
+        expected: &str,
+        read: impl FnOnce(&mut Self) -> T,
+    ) -> Option<T> {
+        if !field.value().is_table() {
+            field.report_type(expected, "write { key = value }");
+            return None;
+        }
+        Some(self.child(key, Some(field), ("[", "]")).read(read))
+    }
+
+    /// Whether it has a key that has not been asked for so far.
+    pub fn has_unknown_keys(&self) -> bool {
+        self.fields.iter().any(|field| !self.known.contains(&field.key))
+    }
+
     fn path_to(&self, key: &str) -> String {
         let dot = if self.path.is_empty() { "" } else { "." };
         format!("{}{dot}{key}", self.path)

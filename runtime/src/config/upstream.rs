@@ -9,6 +9,7 @@ use http::uri::Uri;
 use url::Url;
 
 use super::credentials::Credentials;
+use super::expand::Expansion;
 use super::field::Field;
 use super::names::{NAME_HELP, check_name};
 use super::quantity::TICK;
@@ -20,6 +21,7 @@ const DEFAULT_MAX_RESPONSE: usize = 16 << 20;
 const DEFAULT_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
 const MAX_BURST: usize = 1_000_000;
+const TEST_SIGNING_KEY: &str = "wasmill test";
 
 /// Whether a header describes one connection, and so belongs to the HTTP client alone.
 pub fn is_hop_by_hop(name: &str) -> bool {
@@ -82,15 +84,22 @@ pub fn grants(field: Field<'_>, defined: &[&str]) -> Vec<String> {
 
 fn read(name: &str, table: &mut Table<'_>) -> Option<Upstream> {
     let mut credentials = Credentials::new(table.reader, name);
+    let reader = table.reader;
     let url = table
         .required("url", r#"add url = "https://HOST/PATH""#)
-        .and_then(|field| url(field, &mut credentials));
+        .and_then(|field| match reader.is_for_tests() {
+            true => Uri::try_from(format!("http://{name}/")).ok(),
+            false => url(field, &mut credentials),
+        });
     let headers = table
         .optional("headers")
-        .map(|field| headers(field, &mut credentials));
+        .map(|field| reader.in_tests(Expansion::Blind, || headers(field, &mut credentials)));
     let signing_keys = table
         .optional("sign")
-        .map(|field| signing_keys(field, &mut credentials));
+        .map(|field| match reader.is_for_tests() {
+            true => vec![TEST_SIGNING_KEY.into()],
+            false => signing_keys(field, &mut credentials),
+        });
     let rate = rate(table);
     let max_response = table
         .optional("max_response")

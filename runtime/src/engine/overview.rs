@@ -35,4 +35,10 @@ impl Overview {
             self.0.iter().for_each(|plan| plan.reader_bell.notify_one());
         }
     }
+
+    /// Whether no timer is due or firing at this moment.
+    pub fn has_no_due_timers(&self) -> bool {
+        let now_ms = clock::alarm_ms();
+        self.0.iter().all(|plan| plan.has_fired_timers_before(now_ms))
+    }
 }

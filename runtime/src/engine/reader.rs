@@ -16,7 +16,7 @@ use super::commit::ToCommit;
 use super::intake::Intake;
 use super::plan::Plan;
 use super::worker::Mail;
-use crate::clock::now_ms;
+use crate::clock::alarm_ms;
 use crate::limits::LAST_COMMIT_WAIT;
 use crate::topics::{Event, Source};
 
@@ -252,7 +252,7 @@ impl<In: Source> Reader<In> {
             .owned
             .iter_mut()
             .partition::<Vec<_>, _>(|(partition, _)| **partition <= self.last_read);
-        let (mut any, now_ms) = (false, now_ms());
+        let (mut any, now_ms) = (false, alarm_ms());
         for (
             &partition,
             Owned {
@@ -315,7 +315,7 @@ impl<In: Source> Reader<In> {
     }
 
     async fn wait(&mut self) {
-        let (now, now_ms) = (Instant::now(), now_ms());
+        let (now, now_ms) = (Instant::now(), alarm_ms());
         let deadlines = self.owned.values().flat_map(
             |Owned {
                  assignment,

@@ -1,4 +1,5 @@
-//! Gives a future a thread of its own, and reports how it ended.
+//! Gives a future a thread of its own, and reports how it ended. Under a simulated clock, all
+//! share the thread that has it.
 
 use std::thread;
 
@@ -6,6 +7,8 @@ use anyhow::anyhow;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::oneshot;
+
+use crate::clock;
 
 #[derive(Default)]
 pub struct Threads(FuturesUnordered<oneshot::Receiver<anyhow::Result<()>>>);
@@ -17,12 +20,18 @@ impl Threads {
         start: impl FnOnce() -> F + Send + 'static,
     ) -> anyhow::Result<()>
     where
-        F: Future<Output = anyhow::Result<()>>,
+        F: Future<Output = anyhow::Result<()>> + 'static,
     {
+        let (report, end) = oneshot::channel();
+        if clock::is_simulated() {
+            let future = tokio::task::unconstrained(start());
+            tokio::task::spawn_local(async move { report.send(future.await) });
+            self.0.push(end);
+            return Ok(());
+        }
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?;
-        let (report, end) = oneshot::channel();
         // Each future here shares out its own time. Tokio's budget would fail polls of parked calls.
         thread::Builder::new()
             .name(name.into())

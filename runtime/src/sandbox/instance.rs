@@ -11,9 +11,10 @@ use wasmtime::Store;
 
 use super::bindings::{self, wasmill::plugin::types::Failure as GuestFailure};
 use super::budget::Reservation;
+use super::command;
 use super::host::{Denied, Host, StageCache, review};
 use super::limiter::{Limiter, Overrun};
-use super::plugin::Plugin;
+use super::plugin::{Code, Plugin};
 use super::time_slice::{CallClock, FIRST_SLICE_TICKS};
 use super::{Call, Failure, Outcome};
 use crate::config::Stage;
@@ -36,9 +37,14 @@ pub enum Stopped {
     NoRoom,
 }
 
+enum Guest {
+    Component(bindings::Stage),
+    Command(command::Entry),
+}
+
 pub struct Instance {
     store: Store<Host>,
-    guest: bindings::Stage,
+    guest: Guest,
     clock: CallClock,
     timeout: Duration,
     calls_left: u32,
@@ -64,12 +70,18 @@ impl Instance {
         store.set_epoch_deadline(FIRST_SLICE_TICKS);
 
         let start = async {
-            let guest = plugin.code.instantiate_async(&mut store).await?;
+            let guest = match &plugin.code {
+                Code::Component(code) => code.instantiate_async(&mut store).await?,
+                Code::Command(code) => {
+                    let entry = command::instantiate(code, &mut store).await?;
+                    return Ok((Guest::Command(entry), Ok(())));
+                }
+            };
             let answer = guest
                 .wasmill_plugin_handler()
                 .call_init(&mut store, &stage.settings)
                 .await?;
-            Ok((guest, answer))
+            Ok((Guest::Component(guest), answer))
         };
         let ended = clock.limit(stage.timeout, start).await;
         let (guest, answer) = conclude(store.data_mut(), ended)?;
@@ -77,12 +89,13 @@ impl Instance {
 
         store.data_mut().initialised = true;
         let used = store.data().limiter.used();
+        let serves_once = stage.fresh_instance || matches!(guest, Guest::Command(_));
         Ok(Box::new(Self {
             store,
             guest,
             clock,
             timeout: stage.timeout,
-            calls_left: if stage.fresh_instance {
+            calls_left: if serves_once {
                 1
             } else {
                 limits::INSTANCE_CALLS
@@ -99,14 +112,24 @@ impl Instance {
         mem::swap(&mut self.store.data_mut().call, call);
         self.store.set_epoch_deadline(FIRST_SLICE_TICKS);
 
-        let (handler, store) = (self.guest.wasmill_plugin_handler(), &mut self.store);
-        let ended = match &timer {
-            None => {
+        let store = &mut self.store;
+        let ended = match (&self.guest, &timer) {
+            // A timer is here only if the stage's last plugin set it, and has no meaning to a command.
+            (Guest::Command(_), Some(_)) => Some(Ok(Err(GuestFailure::Permanent(
+                "a WASI command cannot handle a timer".into(),
+            )))),
+            (Guest::Command(entry), None) => {
+                let running = command::run(entry, store, value.as_deref());
+                Box::pin(self.clock.limit(self.timeout, running)).await
+            }
+            (Guest::Component(guest), None) => {
+                let handler = guest.wasmill_plugin_handler();
                 self.clock
                     .limit(self.timeout, handler.call_handle(store, value.as_deref()))
                     .await
             }
-            Some(name) => {
+            (Guest::Component(guest), Some(name)) => {
+                let handler = guest.wasmill_plugin_handler();
                 let firing =
                     handler.call_on_timer(store, name, value.as_deref().unwrap_or_default());
                 Box::pin(self.clock.limit(self.timeout, firing)).await

@@ -54,6 +54,11 @@ impl Limiter {
         Ok(())
     }
 
+    /// Counts bytes that the host keeps for the rest of the instance's life.
+    pub fn hold(&mut self, bytes: usize) -> wasmtime::Result<()> {
+        self.grow(bytes).map(drop)
+    }
+
     /// Traps rather than refuses, as guests report a failed allocation in a hundred ways.
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         self.set_aside(bytes)?;

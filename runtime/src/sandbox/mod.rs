@@ -3,6 +3,7 @@
 mod budget;
 mod cache;
 mod call;
+mod command;
 mod host;
 mod instance;
 mod limiter;
@@ -18,6 +19,7 @@ use wasmtime::component::Linker;
 
 pub use self::bindings::wasmill::plugin::types::{Field, Header as OutputHeader, Output};
 pub use self::call::{Call, Failure, Origin, Outcome};
+pub use self::host::PLUGIN_LOG;
 pub use self::instance::Instance;
 pub use self::pool::{Need, Pool};
 use self::{budget::Budget, host::Host, instance::Blueprint, plugin::Plugin};
@@ -69,6 +71,11 @@ impl Sandbox {
             upstreams: Upstreams::new(&config.upstreams)?,
             workers: config.runtime.workers,
         })
+    }
+
+    /// For the stages that are loaded from now on.
+    pub fn replace_upstreams(&mut self, upstreams: Upstreams) {
+        self.upstreams = upstreams;
     }
 
     /// Compiles the stage's plugin and runs its `init` once, so that a bad one is refused here.

@@ -11,9 +11,11 @@ use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER as ADAPTER,
 };
 use wasmtime::component::{Component, Linker};
+use wasmtime::{Engine, InstancePre, Module};
 use wit_component::ComponentEncoder;
 
 use super::bindings::StagePre;
+use super::command;
 use super::host::Host;
 use crate::config::{PluginSource, did_you_mean};
 use crate::limits;
@@ -27,11 +29,26 @@ macro_rules! builtins {
 const BUILTINS: &[(&str, &[u8])] = builtins![
     "deliver", "fault", "llm", "match", "nlu", "template", "validate"
 ];
-const WORLD_FIX: &str = "build it with a wasmill SDK, or from the world `stage` in plugin.wit";
+const WORLD_FIX: &str = "build it with a wasmill SDK, or from the world `stage` in plugin.wit, or as a command for WASI preview 1 (wasip1)";
+
+#[derive(Clone)]
+pub enum Code {
+    Component(StagePre<Host>),
+    Command(InstancePre<Host>),
+}
+
+impl Code {
+    pub fn engine(&self) -> &Engine {
+        match self {
+            Self::Component(code) => code.engine(),
+            Self::Command(code) => code.module().engine(),
+        }
+    }
+}
 
 #[derive(Clone)]
 pub struct Plugin {
-    pub code: StagePre<Host>,
+    pub code: Code,
     pub memories: usize,
     /// Whether it imports `state` or `timers`.
     pub keeps_state: bool,
@@ -63,7 +80,10 @@ impl Plugin {
 
     fn compile(linker: &Linker<Host>, bytes: &[u8]) -> Result<Self, Refusal> {
         let bytes = match bytes {
-            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => Cow::from(wrap_module(bytes)?),
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => match wrap_module(bytes)? {
+                Some(component) => Cow::from(component),
+                None => return Self::compile_command(linker.engine(), bytes),
+            },
             [0, b'a', b's', b'm', ..] => bytes.into(),
             _ => {
                 return Err(refusal(
@@ -98,22 +118,38 @@ impl Plugin {
         let memories = component
             .resources_required()
             .map_or(u32::MAX, |needs| needs.num_memories);
-        if memories > limits::PLUGIN_MEMORIES {
-            let cause = format!(
-                "has more linear memories than the limit of {}",
-                limits::PLUGIN_MEMORIES
-            );
-            return Err(refusal(cause, "compose fewer components into it"));
-        }
         let keeps_state = shape.imports(linker.engine()).any(|(name, _)| {
             name.starts_with("wasmill:plugin/state@") || name.starts_with("wasmill:plugin/timers@")
         });
         Ok(Self {
             keeps_state,
-            code,
-            memories: memories as usize,
+            code: Code::Component(code),
+            memories: within_limit(memories)?,
         })
     }
+
+    fn compile_command(engine: &Engine, bytes: &[u8]) -> Result<Self, Refusal> {
+        let module = Module::from_binary(engine, bytes).map_err(invalid)?;
+        let code = command::link(engine, &module).map_err(|error| {
+            wrong_world(format!("it is a core module with no world embedded, and no WASI command either: {error:#}"))
+        })?;
+        Ok(Self {
+            keeps_state: false,
+            code: Code::Command(code),
+            memories: within_limit(module.resources_required().num_memories)?,
+        })
+    }
+}
+
+fn within_limit(memories: u32) -> Result<usize, Refusal> {
+    if memories > limits::PLUGIN_MEMORIES {
+        let cause = format!(
+            "has more linear memories than the limit of {}",
+            limits::PLUGIN_MEMORIES
+        );
+        return Err(refusal(cause, "compose fewer components into it"));
+    }
+    Ok(memories as usize)
 }
 
 fn builtin(name: &str) -> Result<&'static [u8], Refusal> {
@@ -155,16 +191,16 @@ fn read(path: &Path) -> Result<Vec<u8>, Refusal> {
 }
 
 /// Makes a component of a core module that embeds its world, as compilers leave it.
-fn wrap_module(module: &[u8]) -> Result<Vec<u8>, Refusal> {
+/// `None` if it embeds none.
+fn wrap_module(module: &[u8]) -> Result<Option<Vec<u8>>, Refusal> {
     let (stripped, _) = wit_component::metadata::decode(module).map_err(invalid)?;
     if stripped.is_none() {
-        return Err(wrong_world(
-            "it is a core module with no world embedded".into(),
-        ));
+        return Ok(None);
     }
     ComponentEncoder::default()
         .module(module)
         .and_then(|encoder| encoder.adapter(ADAPTER_NAME, ADAPTER)?.encode())
+        .map(Some)
         .map_err(|error| wrong_world(format!("{error:#}")))
 }
 

@@ -12,6 +12,7 @@ use tokio::sync::Mutex;
 use tokio::time::{Instant, Sleep, sleep};
 use wasmtime::{Engine, UpdateDeadline};
 
+use crate::clock;
 use crate::upstream::Timing;
 
 const TICK: Duration = Duration::from_millis(5);
@@ -74,6 +75,11 @@ impl CallClock {
                 timer.get_or_insert_with(|| (Box::pin(sleep(timeout)), self.requests.excused()));
             if let Some(excused) = excused {
                 extend(timer, excused);
+            }
+            if clock::is_simulated() && self.interrupted.load(Relaxed) {
+                // Computing does not move a simulated clock, so the deadline comes to meet it.
+                let deadline = timer.deadline() - TICK;
+                timer.as_mut().reset(deadline);
             }
             loop {
                 let is_up = if self.interrupted.load(Relaxed) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Instant;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use wasmill_core::message::Key;
 
@@ -21,8 +21,8 @@ const LOOK_AHEAD_MS: i64 = 4_000;
 const PAGE: usize = 8_192;
 
 pub struct PartitionState {
-    disk: Arc<Disk>,
-    table: Table,
+    /// With none, every change stays unwritten, and the lane that made it never forgets it.
+    stored: Option<(Arc<Disk>, Table)>,
     shared: Arc<Shared>,
     memory: Mutex<Memory>,
     /// Held while changes are on their way to disk, when they are in neither place.
@@ -45,17 +45,20 @@ struct Memory {
 
 impl PartitionState {
     pub(super) fn new(
-        disk: Arc<Disk>,
-        table: Table,
+        stored: Option<(Arc<Disk>, Table)>,
         shared: Arc<Shared>,
         sync_point: Option<SyncPoint>,
     ) -> Self {
+        let mut schedule = Schedule::default();
+        if stored.is_none() {
+            schedule.extend((i64::MAX, Key::new()), std::iter::empty());
+        }
         Self {
-            disk,
-            table,
+            stored,
             shared,
             memory: Mutex::new(Memory {
                 sync_point,
+                schedule,
                 ..Memory::default()
             }),
             writing: Mutex::new(()),
@@ -70,7 +73,16 @@ impl PartitionState {
 
     /// If so, the partition must be restored again.
     pub fn is_unusable(&self) -> bool {
-        self.closed.load(SeqCst) || self.disk.is_broken()
+        self.closed.load(SeqCst) || self.is_broken()
+    }
+
+    fn is_broken(&self) -> bool {
+        self.stored.as_ref().is_some_and(|(disk, _)| disk.is_broken())
+    }
+
+    fn on_disk<T>(&self, work: impl FnOnce(&Table) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let (disk, table) = self.stored.as_ref().context("the state has no disk")?;
+        disk.guard(|| work(table))
     }
 
     /// Whether a lookup can be spared, as it always can for a pipeline that never writes state.
@@ -90,7 +102,7 @@ impl PartitionState {
         let entry = if self.closed.load(SeqCst) {
             None
         } else {
-            self.disk.guard(|| self.table.get(key))?
+            self.on_disk(|table| table.get(key))?
         };
         // Checked after the read, which a newer owner of the table may have overtaken.
         ensure!(!self.is_unusable(), "the state cache was closed");
@@ -158,8 +170,8 @@ impl PartitionState {
         if !changes.is_empty() {
             self.holds_nothing.store(false, SeqCst);
         }
-        let written = if any && !self.disk.is_broken() {
-            self.disk.guard(|| self.table.write(&changes, sync_point))
+        let written = if any && !self.is_broken() {
+            self.on_disk(|table| table.write(&changes, sync_point))
         } else {
             Ok(())
         };
@@ -169,7 +181,7 @@ impl PartitionState {
         }
         written?;
         ensure!(
-            !was_closed && !self.disk.is_broken(),
+            !was_closed && !self.is_broken(),
             "the state cache was closed"
         );
         Ok(())
@@ -209,9 +221,7 @@ impl PartitionState {
             schedule.horizon().clone()
         };
         let until_ms = now_ms + LOOK_AHEAD_MS;
-        let mut found: Vec<_> = self
-            .disk
-            .guard(|| self.table.due(&from, until_ms).take(PAGE + 1).collect())?;
+        let mut found: Vec<_> = self.on_disk(|table| table.due(&from, until_ms).take(PAGE + 1).collect())?;
         let horizon = if found.len() > PAGE {
             found.swap_remove(PAGE)
         } else {

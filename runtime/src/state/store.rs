@@ -48,7 +48,8 @@ impl Shared {
 
 pub struct Store {
     pub expiry: Expiry,
-    folder: PathBuf,
+    /// `None` keeps all in memory.
+    folder: Option<PathBuf>,
     pub(super) shared: Arc<Shared>,
     disk: Mutex<Option<Arc<Disk>>>,
     pub(super) open: Mutex<HashMap<i32, Arc<PartitionState>>>,
@@ -58,6 +59,15 @@ pub struct Store {
 impl Store {
     /// `root` holds a folder for each group.
     pub fn new(root: PathBuf, pipeline: &Pipeline) -> Arc<Self> {
+        Self::at(Some(root.join(&pipeline.group)), pipeline)
+    }
+
+    /// For a test. It has no threads, so nothing in it goes by the real clock.
+    pub fn in_memory(pipeline: &Pipeline) -> Arc<Self> {
+        Self::at(None, pipeline)
+    }
+
+    fn at(folder: Option<PathBuf>, pipeline: &Pipeline) -> Arc<Self> {
         let millis = |duration: Duration| duration.as_millis() as i64;
         let ttls = pipeline
             .stages
@@ -72,7 +82,7 @@ impl Store {
                 dedup_window_ms: millis(window),
                 ttls_ms: ttls.collect(),
             },
-            folder: root.join(&pipeline.group),
+            folder,
             shared: Arc::default(),
             disk: Mutex::default(),
             open: Mutex::default(),
@@ -87,12 +97,15 @@ impl Store {
         partition: i32,
         is_current: impl Fn(SyncPoint) -> bool,
     ) -> anyhow::Result<Arc<PartitionState>> {
+        let Some(folder) = &self.folder else {
+            return Ok(Arc::new(PartitionState::new(None, self.shared.clone(), None)));
+        };
         let mut current = self.disk.lock();
         let earlier = self.open.lock().remove(&partition);
         earlier.inspect(|earlier| earlier.close());
         let disk = match current.take().filter(|disk| !disk.is_broken()) {
             Some(disk) => disk,
-            None => Arc::new(Disk::claim(&self.folder)?),
+            None => Arc::new(Disk::claim(folder)?),
         };
         *current = Some(disk.clone());
         if self.loaders.get().is_none() {
@@ -110,8 +123,7 @@ impl Store {
             Ok((self.table(&disk, &partition.to_string())?, None))
         })?;
         let state = Arc::new(PartitionState::new(
-            disk,
-            table,
+            Some((disk, table)),
             self.shared.clone(),
             sync_point,
         ));

@@ -6,6 +6,7 @@ pub mod reset;
 pub mod session;
 mod standing;
 mod sweep;
+pub mod test;
 
 /// Marks an error as the caller's mistake rather than a failure at run time.
 #[derive(Debug, thiserror::Error)]

@@ -13,7 +13,7 @@ use hyper_util::client::legacy::{Client, ResponseFuture};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use thread_local::ThreadLocal;
 
-use super::connector::Connector;
+use super::connector::{Connector, Dial};
 use super::{Error, limits};
 use crate::config::{HttpVersion, Problem, Upstream};
 
@@ -43,6 +43,14 @@ impl Connections {
             version: upstream.version,
             pools: ThreadLocal::new(),
         })
+    }
+
+    pub fn in_process(upstream: &Upstream, dial: Dial) -> Self {
+        Self {
+            connector: Connector::in_process(upstream, dial),
+            version: HttpVersion::One,
+            pools: ThreadLocal::new(),
+        }
     }
 
     /// The secret part of what requests show a proxy.

@@ -3,6 +3,7 @@
 use std::io::{self, IoSlice};
 use std::net::IpAddr;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -14,6 +15,8 @@ use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::rt::TokioIo;
+use tokio::io::DuplexStream;
 use tower_service::Service;
 
 use super::tls;
@@ -24,6 +27,9 @@ type BoxError = Box<dyn std::error::Error + Send + Sync>;
 /// Keeps a connection that awaits a slow answer known to the firewalls on its way.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 
+/// Opens a connection to a test's stand-in for an upstream, or refuses one.
+pub type Dial = Arc<dyn Fn() -> io::Result<DuplexStream> + Send + Sync>;
+
 #[derive(Clone)]
 pub struct Connector {
     route: Route,
@@ -32,6 +38,7 @@ pub struct Connector {
 
 #[derive(Clone)]
 enum Route {
+    InProcess(Dial),
     Direct(HttpsConnector<HttpConnector>),
     /// TLS to the upstream, inside a `CONNECT`.
     Tunnelled(HttpsConnector<Tunnel<HttpsConnector<HttpConnector>>>),
@@ -93,6 +100,13 @@ impl Connector {
         })
     }
 
+    pub fn in_process(upstream: &Upstream, dial: Dial) -> Self {
+        Self {
+            route: Route::InProcess(dial),
+            timeout: upstream.connect_timeout,
+        }
+    }
+
     /// What each request must carry as `Proxy-Authorization`.
     pub fn proxy_authorization(&self) -> Option<&HeaderValue> {
         match &self.route {
@@ -120,6 +134,11 @@ impl Service<Uri> for Connector {
         let Self { route, timeout } = self.clone();
         let connect = async move {
             match route {
+                Route::InProcess(dial) => Ok(Stream {
+                    transport: Box::new(TokioIo::new(dial()?)),
+                    is_forwarded: false,
+                    is_h2: false,
+                }),
                 Route::Direct(connector) => open(connector, url, false).await,
                 Route::Tunnelled(connector) => open(connector, url, false).await,
                 Route::Forwarded {
@@ -136,28 +155,32 @@ impl Service<Uri> for Connector {
 
 async fn open<C>(mut connector: C, url: Uri, is_forwarded: bool) -> Result<Stream, BoxError>
 where
-    C: Service<Uri, Error = BoxError, Response: Transport>,
+    C: Service<Uri, Error = BoxError, Response: Transport + Connection>,
 {
     poll_fn(|cx| connector.poll_ready(cx)).await?;
+    let transport = connector.call(url).await?;
     Ok(Stream {
-        transport: Box::new(connector.call(url).await?),
         is_forwarded,
+        is_h2: transport.connected().is_negotiated_h2(),
+        transport: Box::new(transport),
     })
 }
 
-trait Transport: Read + Write + Connection + Send + Unpin + 'static {}
+trait Transport: Read + Write + Send + Unpin + 'static {}
 
-impl<T: Read + Write + Connection + Send + Unpin + 'static> Transport for T {}
+impl<T: Read + Write + Send + Unpin + 'static> Transport for T {}
 
 /// A connection by any route.
 pub struct Stream {
     transport: Box<dyn Transport>,
     is_forwarded: bool,
+    is_h2: bool,
 }
 
 impl Connection for Stream {
     fn connected(&self) -> Connected {
-        self.transport.connected().proxy(self.is_forwarded)
+        let connected = Connected::new().proxy(self.is_forwarded);
+        if self.is_h2 { connected.negotiated_h2() } else { connected }
     }
 }
 

@@ -22,6 +22,7 @@ mod tls;
 use std::sync::Arc;
 
 pub use self::caller::{Caller, Ending, History, Tenure, Verdict, Wait};
+pub use self::connector::Dial;
 pub use self::error::{Error, ErrorKind, refused};
 pub use self::exchange::{Exchange, Request, Timeouts, whole_body};
 pub use self::headers::from_pairs as headers_from_pairs;
@@ -75,6 +76,15 @@ impl Upstreams {
         }
     }
 
+    /// For a test: each is reached through what `dial` gives for its name, and never by a socket.
+    pub fn in_process(all: &[config::Upstream], dial: impl Fn(&str) -> Dial) -> Self {
+        let upstream = |settings: &config::Upstream| {
+            let connections = Connections::in_process(settings, dial(&settings.name));
+            Arc::new(Upstream::with(settings, connections))
+        };
+        Self(all.iter().map(upstream).collect())
+    }
+
     pub fn grants(&self, stage: &Stage) -> Grants {
         let is_granted = |upstream: &&Arc<Upstream>| stage.upstreams.contains(upstream.name());
         Grants {
@@ -87,18 +97,21 @@ impl Upstreams {
 
 impl Upstream {
     fn new(settings: &config::Upstream) -> Result<Self, Problem> {
-        let connections = Connections::new(settings)?;
+        Ok(Self::with(settings, Connections::new(settings)?))
+    }
+
+    fn with(settings: &config::Upstream, connections: Connections) -> Self {
         let mut settings = settings.clone();
         // A proxy's error page may quote the request that it was sent.
         settings.secrets.extend(connections.proxy_credential());
-        Ok(Self {
+        Self {
             connections,
             mask: Mask::new(&settings.secrets),
             signer: Signer::new(&settings.signing_keys),
             rate: settings.rate.map(RateLimit::new),
             breaker: Breaker::new(&settings.name, settings.patience),
             settings,
-        })
+        }
     }
 
     fn name(&self) -> &String {

@@ -5,6 +5,9 @@ use crate::limits;
 use crate::sandbox::bindings::wasmill::plugin::log::{self, Level};
 use crate::text::Printable;
 
+/// The target of the log lines that come from plugins.
+pub const PLUGIN_LOG: &str = module_path!();
+
 impl log::Host for Host {
     fn write(&mut self, level: Level, text: String) -> wasmtime::Result<()> {
         self.transcript

@@ -1,6 +1,7 @@
 //! The host's side of a plugin's imports, one file per interface.
 
 mod cache;
+mod clocks;
 mod http;
 mod log;
 mod message;
@@ -14,15 +15,17 @@ use std::sync::Arc;
 
 use wasmtime::Engine;
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi::{WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
 use wasmtime_wasi_http::WasiHttpCtx;
 
 pub use self::cache::StageCache;
+pub use self::log::PLUGIN_LOG;
 use self::outside::Outside;
 pub use self::outside::review;
 use self::stdio::Transcript;
 use super::Call;
 use super::bindings::{self, wasmill::plugin::types};
+use super::command::Process;
 use super::instance::Blueprint;
 use super::limiter::Limiter;
 use crate::limits;
@@ -31,7 +34,7 @@ use crate::upstream::Timing;
 /// Ends a call for good: the plugin passed a limit, or asked for what its stage does not have.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Denied(String);
+pub struct Denied(pub String);
 
 /// All that one instance can reach.
 pub struct Host {
@@ -42,7 +45,9 @@ pub struct Host {
     /// Whether `init` has returned.
     pub initialised: bool,
     pub outside: Outside,
-    transcript: Transcript,
+    pub transcript: Transcript,
+    /// Only a WASI command has one.
+    pub process: Option<Box<Process>>,
     wasi: WasiCtx,
     wasi_http: WasiHttpCtx,
     resources: ResourceTable,
@@ -51,15 +56,9 @@ pub struct Host {
 impl Host {
     pub fn new(blueprint: Arc<Blueprint>, limiter: Limiter, timing: Arc<Timing>) -> Self {
         let transcript = Transcript::default();
-        // Files, sockets and the environment are linked, since language runtimes import them,
-        // but nothing is granted.
-        let wasi = WasiCtx::builder()
+        let wasi = bare_wasi()
             .stdout(transcript.clone())
             .stderr(transcript.clone())
-            .allow_tcp(false)
-            .allow_udp(false)
-            .allow_ip_name_lookup(false)
-            .max_random_size(limits::RANDOM_BYTES)
             .build();
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(limits::INSTANCE_RESOURCES);
@@ -70,11 +69,24 @@ impl Host {
             limiter,
             initialised: false,
             transcript,
+            process: None,
             wasi,
             wasi_http: wasi_http::context(),
             resources,
         }
     }
+}
+
+/// Files, sockets and the environment are linked, since language runtimes import them, but nothing
+/// is granted.
+pub fn bare_wasi() -> WasiCtxBuilder {
+    let mut wasi = WasiCtx::builder();
+    clocks::follow_simulation(&mut wasi)
+        .allow_tcp(false)
+        .allow_udp(false)
+        .allow_ip_name_lookup(false)
+        .max_random_size(limits::RANDOM_BYTES);
+    wasi
 }
 
 impl WasiView for Host {

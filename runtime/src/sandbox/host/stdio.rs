@@ -45,7 +45,7 @@ impl Transcript {
         })
     }
 
-    fn print(&self, bytes: &[u8]) -> Result<(), Denied> {
+    pub fn print(&self, bytes: &[u8]) -> Result<(), Denied> {
         let lines = bytes.split_inclusive(|byte| *byte == b'\n');
         let cost = |line: &[u8]| {
             line.len().max(if line.ends_with(b"\n") {
