@@ -46,7 +46,7 @@ pub const PARTITION_RECORDS: usize = 400_000;
 pub const PARTITION_GROWTH_BYTES: usize = 64 * MIB;
 /// Outputs waiting for a commit, per pipeline. More holds back the next record.
 pub const UNCOMMITTED_BYTES: usize = 32 * MIB;
-/// Calls waiting for an instance, per stage. More holds back the next record, which costs less
+/// Calls waiting for an instance, per pipeline. More holds back the next record, which costs less
 /// memory in its lane.
 pub const WAITING_CALLS: usize = 1_024;
 /// Records fetched and not yet in a buffer, per pipeline. Beyond it, stalled partitions discard
@@ -78,3 +78,9 @@ pub const TEST_REAL_TIME: Duration = Duration::from_secs(120);
 pub const LAST_COMMIT_WAIT: Duration = Duration::from_secs(5);
 /// How long a command waits for a broker before it reports the cause.
 pub const CONNECT_WAIT: Duration = Duration::from_secs(5);
+/// How long a reload makes instances ahead, per plugin. The rest are made as calls need them.
+pub const WARM_UP: Duration = Duration::from_millis(250);
+/// How long a reload waits for a program to close a file that it is writing. Then it goes ahead.
+pub const WRITER_WAIT: Duration = Duration::from_secs(10);
+/// A canary's attempts at one message, if its stage retries for ever. Then the first plugin has it.
+pub const CANARY_ATTEMPTS: u32 = 10;

@@ -5,6 +5,7 @@ mod support;
 
 mod acceptance;
 mod backpressure;
+mod canary;
 mod chains;
 mod chat;
 mod check;
@@ -26,6 +27,10 @@ mod offsets;
 mod outputs;
 mod rebalance;
 mod records;
+mod reload;
+mod reload_chains;
+mod reload_kafka;
+mod reload_refusals;
 mod reset;
 mod reset_interrupted;
 mod sandbox;

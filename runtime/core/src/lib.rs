@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod canary;
 pub mod checkpoint;
 mod codec;
 pub mod id;
@@ -9,6 +10,7 @@ pub mod lanes;
 pub mod message;
 mod offset_set;
 pub mod progress;
+pub mod rechain;
 pub mod retry;
 pub mod routing;
 pub mod state;

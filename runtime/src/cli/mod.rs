@@ -17,22 +17,19 @@ use std::io::{self, Write};
 use clap::Parser;
 
 use self::arguments::{Arguments, Command, Common, Invocation, OnePipeline};
-use crate::config::{self, Config, Problems, Secrets};
-use crate::engine::Stages;
-use crate::sandbox::Sandbox;
+use crate::config::{self, Config, Problems};
 use crate::tools::Usage;
 use crate::topics::kafka::settings::Settings;
 use crate::topics::kafka::{Cluster, Inspection};
 
 pub fn main() -> ! {
-    let mut secrets = Secrets::default();
     let result = match Arguments::parse().invocation {
-        Invocation::Test(arguments) => test::test(&arguments, &mut secrets),
+        Invocation::Test(arguments) => test::test(&arguments),
         Invocation::Completions { shell } => describe::completions(shell),
         Invocation::Schema => describe::schema(),
         Invocation::WithConfig(command) => load(command.common()).and_then(|config| {
-        secrets = config.secrets.clone();
-        logging::start(secrets.clone())?;
+        logging::hide(&config.secrets);
+        logging::start()?;
         tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?
@@ -58,7 +55,7 @@ pub fn main() -> ! {
             drop(writeln!(
                 io::stderr(),
                 "{prefix}{}",
-                secrets.redact(&format!("{error:#}"))
+                logging::redact(&format!("{error:#}"))
             ));
             if error.is::<Problems>() || error.is::<Usage>() {
                 2
@@ -81,21 +78,15 @@ fn load(common: &Common) -> anyhow::Result<Config> {
 }
 
 async fn execute(command: Command, config: Config) -> anyhow::Result<()> {
-    let mut problems = Settings::problems(&config.kafka);
-    let mut stages = Vec::new();
-    if let Command::Run(arguments::Run { common, .. }) | Command::Check(common) = &command {
-        require_pipeline(common, &config)?;
-        match Stages::load(&mut Sandbox::new(&config)?, &config).await {
-            Ok(loaded) => stages = loaded,
-            Err(Problems(more)) => problems.extend(more),
-        }
-    }
-    if !problems.is_empty() {
-        return Err(Problems(problems).into());
+    // These two report them together with the plugins' problems.
+    if !matches!(command, Command::Run(_) | Command::Check(_)) {
+        let problems = Settings::problems(&config.kafka);
+        anyhow::ensure!(problems.is_empty(), Problems(problems));
     }
     match command {
-        Command::Run(arguments) => run::run(arguments, config, stages).await,
+        Command::Run(arguments) => run::run(arguments, config).await,
         Command::Check(common) => {
+            run::load_stages(&common, &config).await?;
             let stages: usize = config
                 .pipelines
                 .iter()

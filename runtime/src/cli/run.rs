@@ -1,5 +1,6 @@
 //! `wasmill run`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 
@@ -7,31 +8,99 @@ use anyhow::{Context, bail, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
-use super::Usage;
-use super::arguments::Run;
+use super::arguments::{Common, Run};
 use super::input::Input;
 use super::records::Printer;
-use crate::config::Config;
-use crate::engine::{self, Overview, Stages};
+use super::{Usage, logging};
+use crate::config::{Config, Problems};
+use crate::engine::{self, Home, Overview, Reloader, Stages, Triggers};
+use crate::sandbox::Sandbox;
 use crate::state::Store;
+use crate::topics::kafka::settings::Settings;
 use crate::topics::kafka::{self, Cluster};
 use crate::topics::local::Log;
 use tempfile::TempDir;
 
-pub async fn run(arguments: Run, config: Config, stages: Vec<Stages>) -> anyhow::Result<()> {
+pub async fn run(arguments: Run, config: Config) -> anyhow::Result<()> {
+    let (stages, reloader) = load_for_running(&arguments.common, &config).await?;
     if let Some(path) = &arguments.input {
-        let input = Input::open(path, arguments.lines, config.pipelines.first())?;
-        return on_local_log(input, &config, stages).await;
+        let mut input = Input::open(path, arguments.lines, config.pipelines.first())?;
+        let (mut signals, log) = (Signals::new()?, Log::new(Printer::new()));
+        let (fed_log, topic) = (log.clone(), config.pipelines[0].input.clone());
+        let stop = async |overview: Overview| {
+            let all_done = async {
+                let fed = on_thread("input", move || {
+                    while let Some(message) = input.next_message()? {
+                        fed_log.feed(&topic, message);
+                    }
+                    Ok(())
+                });
+                // The lines before a bad one still run.
+                let fed = fed.await;
+                finish_input(&log, &config, &overview).await;
+                fed
+            };
+            tokio::select! {
+                fed = all_done => fed,
+                fault = reloader.run(Home::Local { restarts: false }, overview.clone()) => fault,
+                () = signals.next() => bail!("stopped before all of the input had run"),
+            }
+        };
+        return on_local_log(&log, &config, stages, stop).await;
     }
     let reads_lines = arguments.lines.key.is_some() || arguments.lines.format.is_some();
     ensure!(
         !reads_lines,
         Usage("--key and --format describe the lines of --input, which is missing".into())
     );
-    on_kafka(&arguments, &config, stages).await
+    on_kafka(&arguments, &config, stages, reloader).await
 }
 
-async fn on_kafka(arguments: &Run, config: &Config, stages: Vec<Stages>) -> anyhow::Result<()> {
+/// Also makes every other check that needs no broker.
+pub async fn load_stages(
+    common: &Common,
+    config: &Config,
+) -> anyhow::Result<(Vec<Stages>, Sandbox)> {
+    super::require_pipeline(common, config)?;
+    let (sandbox, mut problems) = (Sandbox::new(config)?, Settings::problems(&config.kafka));
+    match Stages::load(&sandbox, config).await {
+        Ok(stages) if problems.is_empty() => return Ok((stages, sandbox)),
+        Ok(_) => {}
+        Err(Problems(more)) => problems.extend(more),
+    }
+    Err(Problems(problems).into())
+}
+
+pub async fn load_for_running(
+    common: &Common,
+    config: &Config,
+) -> anyhow::Result<(Vec<Stages>, Reloader)> {
+    // First, or a SIGHUP while plugins compile would end the process.
+    let triggers = Triggers::new()?;
+    let (stages, sandbox) = load_stages(common, config).await?;
+    let reloader = Reloader {
+        path: common.config.clone(),
+        brokers: common.brokers.clone(),
+        config: config.clone(),
+        sandbox,
+        triggers,
+        hide: logging::hide,
+    };
+    Ok((stages, reloader))
+}
+
+fn state_folder() -> PathBuf {
+    dirs::cache_dir()
+        .unwrap_or_else(std::env::temp_dir)
+        .join("wasmill/state")
+}
+
+async fn on_kafka(
+    arguments: &Run,
+    config: &Config,
+    stages: Vec<Stages>,
+    reloader: Reloader,
+) -> anyhow::Result<()> {
     // On a thread, so that a signal is heard while a broker keeps us waiting.
     let mut signals = Signals::new()?;
     let (own_config, create_topics, runtime) = (
@@ -48,16 +117,13 @@ async fn on_kafka(arguments: &Run, config: &Config, stages: Vec<Stages>) -> anyh
                 &own_config.pipelines,
                 create_topics,
             ))?;
-            let folder = dirs::cache_dir()
-                .unwrap_or_else(std::env::temp_dir)
-                .join("wasmill/state");
             let connections = own_config.pipelines.iter().zip(may_keep_state).map(
                 |(pipeline, may_keep_state)| {
                     kafka::connect(
                         &cluster,
                         &topics,
                         pipeline,
-                        Store::new(folder.clone(), pipeline),
+                        Store::new(state_folder(), pipeline),
                         may_keep_state,
                     )
                 },
@@ -75,6 +141,12 @@ async fn on_kafka(arguments: &Run, config: &Config, stages: Vec<Stages>) -> anyh
             kafka::wait_until_drained(&cluster, &pipelines)
         })
     };
+    let home = Home::Kafka {
+        cluster: cluster.clone(),
+        create_topics,
+        state_folder: state_folder(),
+        drains: arguments.drain,
+    };
     let stop = async |overview: Overview| {
         let all_done = async {
             // Timers that fire in one pipeline may give the next more input.
@@ -87,18 +159,18 @@ async fn on_kafka(arguments: &Run, config: &Config, stages: Vec<Stages>) -> anyh
         tokio::select! {
             () = signals.next() => Ok(()),
             done = all_done, if arguments.drain => done,
+            fault = reloader.run(home, overview.clone()) => fault,
         }
     };
     engine::run(config, stages.into_iter().zip(connections).collect(), stop).await
 }
 
-async fn on_local_log(
-    mut input: Input,
+pub async fn on_local_log(
+    log: &Arc<Log>,
     config: &Config,
     stages: Vec<Stages>,
+    stop: impl AsyncFnOnce(Overview) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let mut signals = Signals::new()?;
-    let log = Log::new(Printer::new());
     // Made only if a pipeline may keep state, so that others need no writable disk.
     let folder = stages
         .iter()
@@ -119,36 +191,22 @@ async fn on_local_log(
         let connection = log.connect(pipeline, store, stages.may_keep_state)?;
         connections.push((stages, connection));
     }
-    let (fed_log, topic) = (log.clone(), config.pipelines[0].input.clone());
-    let all_done = async |overview: Overview| {
-        let fed = on_thread("input", move || {
-            while let Some(message) = input.next_message()? {
-                fed_log.feed(&topic, message);
-            }
-            Ok(())
-        });
-        // The lines before a bad one still run.
-        let fed = fed.await;
-        // The state ends with this process, so a timer that did not fire now never would.
-        for pipeline in 0..config.pipelines.len() {
-            log.drained().await;
-            overview.jump_past_timers(pipeline);
-            overview.due_timers_fired().await;
-        }
-        log.drained().await;
-        fed
-    };
-    let stop = async |overview| {
-        tokio::select! {
-            fed = all_done(overview) => fed,
-            () = signals.next() => bail!("stopped before all of the input had run"),
-        }
-    };
     engine::run(config, connections, stop).await
 }
 
+/// Waits for all that was fed. The state ends with this process, so a timer that did not fire now
+/// never would.
+pub async fn finish_input(log: &Log, config: &Config, overview: &Overview) {
+    for pipeline in 0..config.pipelines.len() {
+        log.drained().await;
+        overview.jump_past_timers(pipeline);
+        overview.due_timers_fired().await;
+    }
+    log.drained().await;
+}
+
 /// Unlike `spawn_blocking`, the runtime does not wait for it on the way out.
-async fn on_thread<T: Send + 'static>(
+pub async fn on_thread<T: Send + 'static>(
     name: &str,
     work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
 ) -> anyhow::Result<T> {
@@ -161,17 +219,17 @@ async fn on_thread<T: Send + 'static>(
         .context("a thread panicked; this is a bug in wasmill")?
 }
 
-struct Signals([tokio::signal::unix::Signal; 2]);
+pub struct Signals([tokio::signal::unix::Signal; 2]);
 
 impl Signals {
-    fn new() -> std::io::Result<Self> {
+    pub fn new() -> std::io::Result<Self> {
         Ok(Self([
             signal(SignalKind::terminate())?,
             signal(SignalKind::interrupt())?,
         ]))
     }
 
-    async fn next(&mut self) {
+    pub async fn next(&mut self) {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! {
             _ = terminate.recv() => {}

@@ -7,7 +7,7 @@ use humantime::format_duration;
 
 use super::{Usage, arguments, logging};
 use crate::config::cases::Test;
-use crate::config::{self, Secrets};
+use crate::config;
 use crate::text::{Printable, shortened};
 use crate::tools::test::{DiffLine, Fault, Runner, Verdict};
 
@@ -18,11 +18,10 @@ const LOG_LINE_BYTES: usize = 1_000;
 const GREEN: &str = "32";
 const RED: &str = "31";
 
-/// Leaves the config's secrets in `secrets`, for the caller to hide in an error.
-pub fn test(arguments: &arguments::Test, secrets: &mut Secrets) -> anyhow::Result<()> {
+pub fn test(arguments: &arguments::Test) -> anyhow::Result<()> {
     let (config, all) = config::load_with_tests(&arguments.common.config)?;
-    *secrets = config.secrets.clone();
-    logging::start(secrets.clone())?;
+    logging::hide(&config.secrets);
+logging::start()?;
     let path = arguments.common.config.display();
     super::require_pipeline(&arguments.common, &config)?;
     ensure!(
@@ -38,7 +37,6 @@ pub fn test(arguments: &arguments::Test, secrets: &mut Secrets) -> anyhow::Resul
 
     let mut runner = Runner::new(config)?;
     let report = Report {
-        secrets,
         has_colour: io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none(),
         shows_log: arguments.log,
     };
@@ -60,13 +58,12 @@ fn print(line: &str) {
     drop(writeln!(io::stdout(), "{line}"));
 }
 
-struct Report<'a> {
-    secrets: &'a Secrets,
+struct Report {
     has_colour: bool,
     shows_log: bool,
 }
 
-impl Report<'_> {
+impl Report {
     fn verdict(&self, test: &Test, verdict: &Verdict) {
         let has_passed = verdict.faults.is_empty();
         let word = if has_passed { self.paint(GREEN, "ok  ") } else { self.paint(RED, "FAIL") };
@@ -105,7 +102,7 @@ impl Report<'_> {
     }
 
     fn safe(&self, text: &str) -> String {
-        Printable(self.secrets.redact(text).as_bytes()).to_string()
+        Printable(logging::redact(text).as_bytes()).to_string()
     }
 
     fn paint(&self, colour: &str, text: &str) -> String {

@@ -5,12 +5,14 @@
 //! on, so that one run finds every problem.
 
 pub mod cases;
+mod canary;
 mod certificates;
 mod client;
 mod credentials;
 mod dedup;
 mod expand;
 mod field;
+mod files;
 mod host;
 mod kafka;
 mod model;
@@ -34,10 +36,12 @@ mod upstream;
 mod wiring;
 
 use std::path::Path;
+use std::sync::LazyLock;
 use std::{panic, thread};
 
 pub use certificates::crypto_provider;
 pub use dedup::DEFAULT_WINDOW as DEFAULT_DEDUP_WINDOW;
+pub use files::{Files, Stamp};
 pub use model::*;
 pub use names::{check_brokers, check_topic_name};
 pub use problem::{Place, Problem, Problems, did_you_mean};
@@ -65,7 +69,24 @@ enum Purpose {
 
 /// Reads the config at `path`, and runs every check that needs neither a plugin nor a broker.
 pub fn load(path: &Path) -> Result<Config, Problems> {
-    load_source(&Source::read(path)?, &Host::detect())
+    load_noting_files(path).0
+}
+
+/// Also tells which files would have to change for the result to differ.
+pub fn load_noting_files(path: &Path) -> (Result<Config, Problems>, Files) {
+    // Once, or a resized container would seem to have changed its `[runtime]`.
+    static HOST: LazyLock<Host> = LazyLock::new(Host::detect);
+    let mut files = Files::default();
+    files.note(path);
+    let config = Source::read(path)
+        .map_err(Problems::from)
+        .and_then(|source| {
+            *source.files.lock() = files.clone();
+            let config = load_source(&source, &HOST);
+            files = source.files.into_inner();
+            config
+        });
+    (config, files)
 }
 
 /// Like [`load`], but the config has stand-ins for its brokers, URLs and credentials.
@@ -115,6 +136,7 @@ fn read_document(source: &Source, host: &Host, purpose: Purpose) -> Result<(Conf
     });
     let config = Config {
         secrets: reader.finish()?,
+        files: source.files.lock().clone(),
         kafka,
         runtime,
         upstreams,

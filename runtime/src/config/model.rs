@@ -12,7 +12,7 @@ use rustls::sign::CertifiedKey;
 use wasmill_core::retry::RetryPolicy;
 
 use super::names::{DEAD_LETTER_SUFFIX, STATE_SUFFIX};
-use super::{Place, Secrets};
+use super::{Files, Place, Secrets};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -22,6 +22,8 @@ pub struct Config {
     /// In file order. Empty only in a config that is used for `send` and `tail` alone.
     pub pipelines: Vec<Pipeline>,
     pub secrets: Secrets,
+    /// The config itself, and each file that it names.
+    pub files: Files,
 }
 
 #[derive(Clone, Debug)]
@@ -61,6 +63,8 @@ pub struct Runtime {
     /// Longer repeats fewer outside calls, but the partition's other sessions wait that long
     /// for their new owner. Calls still running then are cancelled.
     pub drain_timeout: Duration,
+    /// Whether saving a file reloads it. Default: on. SIGHUP always does.
+    pub watch: bool,
 }
 
 /// A named HTTP service that stages may be granted.
@@ -159,7 +163,7 @@ impl Pipeline {
 }
 
 /// Drops a session's records that repeat a business id.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dedup {
     /// Never empty.
     pub id: Vec<RecordPart>,
@@ -219,6 +223,7 @@ pub struct Stage {
     /// The names of the upstreams that it may call, each of which is defined.
     pub upstreams: Vec<String>,
     pub routes: Vec<Route>,
+    pub canary: Option<Canary>,
     /// How long a session's state outlives its last message and timer. Default: for ever.
     pub state_ttl: Option<Duration>,
 }
@@ -229,6 +234,18 @@ pub enum PluginSource {
     Builtin(String),
     /// Already resolved against the config file's folder.
     File(PathBuf),
+}
+
+/// A second plugin, or other settings, for a share of a stage's sessions.
+#[derive(Clone, Debug)]
+pub struct Canary {
+    pub place: Place,
+    /// Default: the stage's.
+    pub plugin: Option<PluginSource>,
+    /// In place of the stage's, not on top of them. Default: the stage's.
+    pub settings: Option<String>,
+    /// Hundredths of a percent of the sessions.
+    pub basis_points: u16,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -15,7 +15,7 @@ pub struct Place {
 }
 
 impl Place {
-    pub(super) fn whole_file(file: &Path) -> Self {
+    pub fn whole_file(file: &Path) -> Self {
         Self {
             file: file.into(),
             line: 0,

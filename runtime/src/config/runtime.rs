@@ -33,6 +33,10 @@ pub fn read(table: &mut Table<'_>, host: &Host) -> (Runtime, MemoryBudget) {
             .optional("drain_timeout")
             .and_then(|field| field.duration(Duration::ZERO))
             .map_or(DEFAULT_DRAIN_TIMEOUT, |timeout| timeout.value),
+        watch: table
+            .optional("watch")
+            .and_then(|field| field.flag())
+            .unwrap_or(true),
     };
     (runtime, budget)
 }

@@ -42,6 +42,19 @@ impl Secrets {
         found.cloned().collect()
     }
 
+    pub fn union<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
+        let entries = all.into_iter().flat_map(|each| each.placeholders.iter());
+        let entries = entries.map(|(secret, placeholder)| (secret.clone(), placeholder.clone()));
+        Self {
+            placeholders: Arc::new(entries.collect()),
+        }
+    }
+
+    /// Whether a clone exists, as one does for as long as anything runs on these secrets' config.
+    pub fn is_in_use(&self) -> bool {
+        Arc::strong_count(&self.placeholders) > 1
+    }
+
     /// Replaces each secret of 6 bytes or more, plain or escaped as by JSON or `Debug`, with its
     /// placeholder. Text that holds none is not copied.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {

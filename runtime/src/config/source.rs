@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytesize::{ByteSize, MIB};
+use parking_lot::Mutex;
 
-use super::{Place, Problem};
+use super::{Files, Place, Problem};
 
 /// Far above any written config. Bulky settings belong in a `${file:}`.
 const MAX_CONFIG_BYTES: u64 = MIB;
@@ -19,6 +20,8 @@ pub struct Source {
     line_starts: Vec<usize>,
     /// Offsets of the bytes that start no character, so that finding a column needs no scan.
     continuation_bytes: Vec<usize>,
+    /// All that [`Self::resolve`] has pointed to.
+    pub files: Mutex<Files>,
 }
 
 impl Source {
@@ -41,6 +44,7 @@ impl Source {
                 .filter(|&at| !text.is_char_boundary(at))
                 .collect(),
             text,
+            files: Mutex::default(),
         }
     }
 
@@ -50,7 +54,9 @@ impl Source {
 
     /// Where a path that is written in this file points.
     pub fn resolve(&self, path: &str) -> PathBuf {
-        self.path.parent().unwrap_or(Path::new("")).join(path)
+        let path = self.path.parent().unwrap_or(Path::new("")).join(path);
+        self.files.lock().note(&path);
+        path
     }
 
     pub fn whole_file(&self) -> Place {

@@ -11,7 +11,7 @@ use super::quantity::{TICK, parse_count};
 use super::reader::Written;
 use super::runtime::{MIN_MEMORY, MemoryBudget};
 use super::table::Table;
-use super::{PluginSource, Route, Stage, check_topic_name, settings, upstream};
+use super::{PluginSource, Route, Stage, canary, check_topic_name, settings, upstream};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_ATTEMPTS: u32 = 10;
@@ -57,6 +57,9 @@ pub fn read(
     let routes = table
         .optional("routes")
         .map(|field| routes(field, route_topics));
+    let canary = table
+        .optional("canary")
+        .and_then(|_| table.section("canary", canary::read));
     let state_ttl = table
         .optional("state_ttl")
         .and_then(|field| field.lifetime());
@@ -75,11 +78,12 @@ pub fn read(
         fresh_instance: fresh_instance.unwrap_or(false),
         upstreams: upstreams.unwrap_or_default(),
         routes: routes.unwrap_or_default(),
+        canary,
         state_ttl,
     })
 }
 
-fn plugin(field: Field<'_>) -> Option<Written<PluginSource>> {
+pub fn plugin(field: Field<'_>) -> Option<Written<PluginSource>> {
     let help = r#"write the path of a Wasm file, or "builtin:NAME""#;
     field.parse(help, |text| match (text, text.strip_prefix("builtin:")) {
         ("", _) | (_, Some("")) => Err("it names no plugin".to_owned()),

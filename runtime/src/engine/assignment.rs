@@ -1,5 +1,6 @@
 //! One spell of owning a partition. All work carries its assignment, and dies with it.
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -33,8 +34,8 @@ pub struct Assignment {
     /// Timers and expiries that have left the schedule, and are not yet committed.
     pub wakes: Count,
     pub state: Option<ResumedState>,
-    /// By stage: whether it has kept state here.
-    stages_with_state: Box<[AtomicBool]>,
+    /// The stages that have kept state here.
+    pub stages_with_state: Mutex<BTreeSet<String>>,
     draining: AtomicBool,
     released: AtomicBool,
     drain_began: Notify,
@@ -49,16 +50,8 @@ impl Assignment {
             progress,
             state,
         } = resume;
-        let names = state.as_ref().and_then(|state| state.stages.as_ref());
-        let stages_with_state = pipeline
-            .stages
-            .iter()
-            .map(|stage| {
-                names
-                    .is_some_and(|names| names.contains(&stage.name))
-                    .into()
-            })
-            .collect();
+        let names = state.as_ref().and_then(|state| state.stages.clone());
+        let stages_with_state = Mutex::new(names.unwrap_or_default());
         Arc::new(Self {
             partition,
             partitions,
@@ -80,16 +73,6 @@ impl Assignment {
             released: AtomicBool::new(false),
             drain_began: Notify::new(),
         })
-    }
-
-    pub fn note_state_of(&self, stage: usize) {
-        if !self.has_state_of(stage) {
-            self.stages_with_state[stage].store(true, SeqCst);
-        }
-    }
-
-    pub fn has_state_of(&self, stage: usize) -> bool {
-        self.stages_with_state[stage].load(SeqCst)
     }
 
     pub fn has_fired_timers_before(&self, time_ms: i64) -> bool {

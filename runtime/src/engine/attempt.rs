@@ -5,42 +5,73 @@ use std::time::Duration;
 use wasmill_core::retry::{Attempts, Verdict};
 use wasmill_core::state::Draft;
 
+use super::canary::{Canary, Passage, Side};
+use super::catch_up::Landing;
 use super::chain::Chain;
 use super::dead_letter;
 use super::effects::{Effects, Step};
+use super::version::StagePlan;
 use crate::clock::now_ms;
-use crate::sandbox::{Call, Failure, Instance, Need, Origin, Outcome};
+use crate::metrics::Counted;
+use crate::sandbox::{Call, Failure, Instance, Need, Origin, Outcome, Pool};
 
 /// How often a record that can go nowhere is reported.
 const STUCK_REPORT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Rare paths are boxed, which keeps the future of every record small.
 impl Chain {
+    /// Each attempt is made on the latest version.
     pub(super) async fn settle(
         &self,
         step: &mut Step,
         effects: &mut Effects<'_>,
     ) -> Option<Result<(), Failure>> {
-        let stage = &self.plan.stages[step.stage];
-        let mut attempts = Attempts::default();
-        let mut need = Need::Any;
-        step.call.tenure = stage.reaches_outside.then(|| self.tenure.clone());
+        let (mut attempts, mut need, mut passage) =
+            (Attempts::default(), Need::Any, Passage::default());
         loop {
+            if !self.plan.is_latest(&effects.version) {
+                match Box::pin(self.catch_up(step, effects)).await? {
+                    Landing::SameStage => {}
+                    Landing::OtherStage => {
+                        (attempts, need, passage) =
+                            (Attempts::default(), Need::Any, Passage::default())
+                    }
+                    Landing::Output => return Some(Ok(())),
+                }
+            }
+            let version = effects.version.clone();
+            let stage = &*version.stages[step.stage];
+            if passage.choose(stage.canary.as_ref(), &step.call) {
+                (attempts, need) = (Attempts::default(), Need::Any);
+            }
+            let canary = stage
+                .canary
+                .as_ref()
+                .filter(|_| passage.side == Side::Canary);
+            let pool = canary.map_or(&*stage.pool, |canary| &*canary.pool);
+            let displaced = || self.plan.displaces(pool, &version, canary);
+
             step.call.attempt = attempts.next();
+            step.call.tenure = stage.reaches_outside.then(|| self.tenure.clone());
             let at_hand = (need == Need::Any && self.may_call())
-                .then(|| stage.pool.try_take(self.worker))
+                .then(|| pool.try_take(self.worker))
                 .flatten();
             let instance = match at_hand {
                 Some(instance) => Ok(instance),
-                None => Box::pin(self.wait_for_instance(step, need)).await?,
+                None => {
+                    match Box::pin(self.wait_for_instance(step, pool, need, displaced())).await? {
+                        Some(taken) => taken,
+                        None => continue,
+                    }
+                }
             };
             let outcome = match instance {
                 Ok(mut instance) => {
-                    let kept = effects.kept.as_ref().filter(|_| stage.keeps_state);
+                    let kept = effects.kept.as_ref().filter(|_| pool.keeps_state());
                     step.call.state =
                         kept.map(|kept| Box::new(Draft::new(kept.session(), &stage.name)));
                     let outcome = instance.handle(&mut step.call).await;
-                    stage.pool.put_back(self.worker, instance);
+                    pool.put_back(self.worker, instance);
                     outcome
                 }
                 // The plugin did start once, so this is no fault of the message.
@@ -50,17 +81,13 @@ impl Chain {
                 ))),
             };
             let draft = step.call.state.take();
-            let failure = match outcome {
-                Outcome::Succeeded(outputs) => {
-                    let accepted = effects.accept(&self.plan, step, outputs);
-                    if let Some(draft) = draft.filter(|_| accepted.is_ok()) {
-                        self.adopt(*draft, step.stage, effects);
-                    }
-                    return Some(accepted);
-                }
-                Outcome::Failed(failure) => failure,
+            let result = match outcome {
+                Outcome::Succeeded(outputs) => effects.accept(step, outputs),
+                Outcome::Failed(failure) => Err(failure),
                 Outcome::Postponed(wait) => {
                     drop(draft);
+                    // The reload may be what mends the upstream, and its breaker would never close.
+                    let wait = unless(displaced(), wait);
                     Box::pin(self.assignment.unless_drained(wait)).await?;
                     continue;
                 }
@@ -69,25 +96,54 @@ impl Chain {
                     continue;
                 }
             };
-            drop(draft);
-            let wait;
-            (need, wait) = match attempts.fail(failure.kind, &stage.retry, fastrand::f64()) {
-                Verdict::DeadLetter => return Some(Err(failure)),
-                Verdict::RetryOnFreshInstance => (Need::Fresh, Duration::ZERO),
-                Verdict::RetryAfter(wait) => (Need::Any, wait),
+            if let Some(canary) = &stage.canary
+                && let Some(score) = canary.note(self.worker, &mut passage, result.as_ref().err())
+            {
+                self.plan.withdraw(&stage.name, canary, score);
+            }
+            let Err(failure) = result else {
+                if let Some(draft) = draft {
+                    self.adopt(*draft, &stage.name, effects);
+                }
+                return Some(Ok(()));
             };
-            self.note_retry(step, failure, wait);
+            drop(draft);
+            let retry = canary.map_or(stage.retry, |_| Canary::retry(&stage.retry));
+            let wait;
+            (need, wait) = match (attempts.fail(failure.kind, &retry, fastrand::f64()), canary) {
+                (Verdict::DeadLetter, None) => return Some(Err(failure)),
+                (Verdict::DeadLetter, Some(canary)) => {
+                    canary.hand_back(&mut passage);
+                    self.note_retry(
+                        stage,
+                        step,
+                        "the canary gave up, so the first plugin gets the message",
+                        failure,
+                        Duration::ZERO,
+                    );
+                    continue;
+                }
+                (Verdict::RetryOnFreshInstance, _) => (Need::Fresh, Duration::ZERO),
+                (Verdict::RetryAfter(wait), _) => (Need::Any, wait),
+            };
+            let action = canary.map_or("retrying", |_| "retrying on the canary");
+            self.note_retry(stage, step, action, failure, wait);
             Box::pin(self.assignment.unless_drained(tokio::time::sleep(wait))).await?;
         }
     }
 
     /// Lets a successful call's state writes stand.
-    fn adopt(&self, draft: Draft, stage: usize, effects: &mut Effects<'_>) {
-        if draft.keeps_anything() {
-            self.assignment.note_state_of(stage);
+    fn adopt(&self, draft: Draft, stage: &str, effects: &mut Effects<'_>) {
+        let mut noted = self.stages_with_state.borrow_mut();
+        if draft.keeps_anything() && !noted.iter().any(|name| name == stage) {
+            noted.push(stage.into());
+            self.assignment
+                .stages_with_state
+                .lock()
+                .insert(stage.into());
         }
         let expiry = &self.plan.store.expiry;
-        let session = draft.finish(now_ms(), expiry.slack_ms(&self.plan.stages[stage].name));
+        let session = draft.finish(now_ms(), expiry.slack_ms(stage));
         if let Some((session, kept)) = session.zip(effects.kept.as_mut()) {
             self.plan.note_timers(&session);
             kept.write(&session, expiry);
@@ -98,13 +154,16 @@ impl Chain {
         !self.assignment.is_released() && self.plan.lease.is_held()
     }
 
+    /// The inner `None` says that the pool was `displaced` meanwhile.
     async fn wait_for_instance(
         &self,
         step: &Step,
+        pool: &Pool,
         need: Need,
-    ) -> Option<Result<Box<Instance>, Failure>> {
-        let pool = &self.plan.stages[step.stage].pool;
-        let wait = async {
+        displaced: impl Future<Output = ()>,
+    ) -> Option<Option<Result<Box<Instance>, Failure>>> {
+        let wait = unless(displaced, async {
+            let _waiting = Counted::new(&self.plan.waiting_calls);
             loop {
                 self.plan.lease.acquire().await;
                 match pool.take(self.worker, need).await {
@@ -114,7 +173,7 @@ impl Chain {
                     taken => return taken,
                 }
             }
-        };
+        });
         // A drain lets a chain go on once it has begun, or its next owner would repeat those calls.
         let taken = if step.stage == 0 {
             self.assignment.unless_drained(wait).await?
@@ -124,8 +183,14 @@ impl Chain {
         (!self.assignment.is_released()).then_some(taken)
     }
 
-    fn note_retry(&self, step: &Step, failure: Failure, wait: Duration) {
-        let stage = &self.plan.stages[step.stage];
+    fn note_retry(
+        &self,
+        stage: &StagePlan,
+        step: &Step,
+        action: &str,
+        failure: Failure,
+        wait: Duration,
+    ) {
         self.plan.metrics.retries.add(1);
         if let Some(turn) = stage.retry_log.turn() {
             let Call {
@@ -136,7 +201,7 @@ impl Chain {
             let wait = Duration::from_millis(wait.as_millis() as u64);
             tracing::warn!(
                 pipeline = %self.plan.name(), stage = %stage.name, partition, offset, attempt, ?wait, skipped = turn.skipped,
-                "retrying: {}", failure.printable()
+                "{action}: {}", failure.printable()
             );
         }
     }
@@ -147,13 +212,20 @@ impl Chain {
         failure: Failure,
         effects: &mut Effects<'_>,
     ) -> Option<()> {
-        let (plan, stage) = (&*self.plan, &self.plan.stages[step.stage]);
+        let version = effects.version.clone();
+        let (plan, stage) = (&*self.plan, &version.stages[step.stage]);
         let Call {
             origin: Origin { partition, offset },
             attempt,
             ..
         } = step.call;
-        match dead_letter::compose(plan, &stage.name, std::mem::take(&mut step.call), &failure) {
+        match dead_letter::compose(
+            plan,
+            &version,
+            &stage.name,
+            std::mem::take(&mut step.call),
+            &failure,
+        ) {
             Ok(write) => {
                 if let Some(turn) = stage.dead_letter_log.turn() {
                     tracing::warn!(
@@ -177,5 +249,14 @@ impl Chain {
                     .await?;
             },
         }
+    }
+}
+
+/// `None` if `event` came first.
+async fn unless<T>(event: impl Future<Output = ()>, wait: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        () = event => None,
+        result = wait => Some(result),
     }
 }

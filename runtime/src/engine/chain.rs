@@ -14,6 +14,7 @@ use super::plan::Plan;
 use super::recent::Recent;
 use super::round::Finished;
 use super::session::find;
+use super::version::Pinned;
 use crate::clock::now_ms;
 use crate::config::Dedup;
 use crate::limits::MIB;
@@ -52,6 +53,10 @@ pub struct Chain {
     pub plan: Arc<Plan>,
     pub assignment: Arc<Assignment>,
     pub tenure: Arc<dyn Tenure>,
+    /// Spares each record a lock and a shared count.
+    pub version: RefCell<Option<Pinned>>,
+    /// The stages whose state the assignment has been told of.
+    pub stages_with_state: RefCell<Vec<String>>,
     pub recent: RefCell<Recent>,
     pub finished: RefCell<Finished>,
 }
@@ -59,7 +64,7 @@ pub struct Chain {
 /// Each step returns `None` to abandon the job to the partition's next owner, with nothing kept.
 impl Chain {
     pub async fn run(self: Rc<Self>, job: Job) -> Option<Ended> {
-        let mut effects = Effects::new(&self.assignment.growth, job.charge);
+        let mut effects = Effects::new(self.latest(), &self.assignment.growth, job.charge);
         let offset = match job.work {
             Work::Record {
                 record: Record { offset, message },
@@ -69,7 +74,7 @@ impl Chain {
                     .assignment
                     .root_id
                     .child(offset.cast_unsigned())
-                    .at_stage(self.plan.stages[0].salt);
+                    .at_stage(effects.version.stages[0].salt);
                 let origin = Origin {
                     partition: self.assignment.partition,
                     offset: Some(offset),
@@ -95,15 +100,8 @@ impl Chain {
                 };
                 match admitted {
                     Ok(true) => {
-                        if let Some(session) = step
-                            .call
-                            .session
-                            .as_deref()
-                            .filter(|_| self.plan.stages_keep_state)
-                        {
-                            let key = StateKey::Session(session).encode(self.assignment.partition);
-                            let value = self.recall(&key).await?;
-                            effects.keep(Kept::new(key, value));
+                        if effects.version.stages_keep_state {
+                            self.load_session(&step.call, &mut effects).await?;
                         }
                         self.run_steps(&mut step, &mut effects).await?;
                     }
@@ -134,6 +132,15 @@ impl Chain {
             lane: job.lane,
             charge: job.charge,
         })
+    }
+
+    pub(super) async fn load_session(&self, call: &Call, effects: &mut Effects<'_>) -> Option<()> {
+        if let Some(session) = &call.session {
+            let key = StateKey::Session(session).encode(self.assignment.partition);
+            let value = self.recall(&key).await?;
+            effects.keep(Kept::new(key, value));
+        }
+        Some(())
     }
 
     async fn run_steps(&self, step: &mut Step, effects: &mut Effects<'_>) -> Option<()> {
@@ -214,8 +221,8 @@ impl Chain {
         let session = Key::from_slice(session);
         let mut state = effects.keep(Kept::new(key, value)).session();
         for (stage, name) in state.due_timers(as_of_ms) {
-            let position = self
-                .plan
+            let position = effects
+                .version
                 .stages
                 .iter()
                 .position(|known| known.name == stage);

@@ -11,7 +11,7 @@ use super::assignment::{Assignment, DrainTicket};
 use super::plan::Plan;
 use super::round::{Finished, Part};
 use crate::throttle::Throttle;
-use crate::topics::{CommitError, Sink};
+use crate::topics::{CommitError, Destinations, Sink};
 
 const RETRY: RetryPolicy = RetryPolicy {
     attempts: None,
@@ -25,6 +25,8 @@ pub enum ToCommit {
     Moved(Arc<Assignment>),
     /// Dropped once all that came before it is committed.
     Ticket(Arc<DrainTicket>),
+    /// A reload has added topics. This comes before any write to them.
+    Extended(Destinations),
 }
 
 pub struct CommitLoop<Out> {
@@ -93,7 +95,7 @@ impl<Out: Sink> CommitLoop<Out> {
             .parts
             .iter_mut()
             .filter(|part| part.due)
-            .map(|part| part.prepare(&self.plan))
+            .map(Part::prepare)
             .collect();
         if !due.is_empty() {
             let mut sync_points = self.sink.commit(membership?, &due).await?.into_iter();
@@ -124,6 +126,7 @@ impl<Out: Sink> CommitLoop<Out> {
     fn gather(&mut self, item: ToCommit) {
         let (assignment, finished) = match item {
             ToCommit::Ticket(ticket) => return self.tickets.push(ticket),
+            ToCommit::Extended(destinations) => return self.sink.extend(destinations),
             ToCommit::Moved(assignment) => (assignment, Finished::default()),
             ToCommit::Finished(assignment, finished) => (assignment, finished),
         };

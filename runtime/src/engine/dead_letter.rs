@@ -3,6 +3,7 @@
 use wasmill_core::message::{Header, Key, Message};
 
 use super::plan::Plan;
+use super::version::Version;
 use crate::limits;
 use crate::sandbox::{Call, Failure};
 use crate::text::shortened;
@@ -11,7 +12,13 @@ use crate::topics::{ID_HEADER, Shape, TopicSlot, Write};
 const FORMAT_VERSION: &[u8] = b"1";
 
 /// The error says why the dead-letter topic cannot take it.
-pub fn compose(plan: &Plan, stage: &str, call: Call, failure: &Failure) -> Result<Write, String> {
+pub fn compose(
+    plan: &Plan,
+    version: &Version,
+    stage: &str,
+    call: Call,
+    failure: &Failure,
+) -> Result<Write, String> {
     let Call {
         id,
         session,
@@ -32,7 +39,10 @@ pub fn compose(plan: &Plan, stage: &str, call: Call, failure: &Failure) -> Resul
     let origin = origin
         .offset
         .map(|offset| format!("{}/{}/{offset}", plan.pipeline.input, origin.partition));
-    let error = shortened(&plan.secrets.redact(&failure.reason), limits::ERROR_BYTES);
+    let error = shortened(
+        &version.secrets.redact(&failure.reason),
+        limits::ERROR_BYTES,
+    );
     // Ours come last and begin with the version, so they can be told from the message's own,
     // even if that is itself a dead letter.
     headers.extend([
@@ -57,7 +67,7 @@ pub fn compose(plan: &Plan, stage: &str, call: Call, failure: &Failure) -> Resul
         timestamp_ms: None,
     };
     let topic = TopicSlot::DEAD_LETTERS;
-    plan.destinations[topic].check(Shape {
+    version.destinations[topic].check(Shape {
         size: message.size(),
         has_key: true,
         timestamp_ms: None,

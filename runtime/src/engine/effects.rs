@@ -2,16 +2,17 @@
 
 use bytesize::ByteSize;
 use smallvec::SmallVec;
-use wasmill_core::message::{Header, Key};
+use wasmill_core::id::MessageId;
+use wasmill_core::message::{Header, Key, Message};
 use wasmill_core::state::{Expiry, Session};
 
 use super::gauge::Gauge;
 use super::outputs::{Target, build, fits, measure, target};
-use super::plan::Plan;
+use super::version::{Pinned, Version};
 use crate::limits;
 use crate::sandbox::{Call, Failure, Output};
 use crate::state::{Entry, Value};
-use crate::topics::{ID_HEADER, Write};
+use crate::topics::{ID_HEADER, TopicSlot, Write};
 
 /// Growth that a record may have without counting against its partition, to spare small ones the cost.
 const FREE_GROWTH_BYTES: usize = 2 * limits::KIB;
@@ -57,13 +58,15 @@ impl Kept {
 }
 
 pub struct Effects<'a> {
+    /// The chain in which the steps count their places.
+    pub version: Pinned,
     pub writes: Writes,
     /// Present if the job has a session, and the pipeline a stage that may keep state.
     pub kept: Option<Kept>,
     /// A dedup mark that is set or has expired.
     pub mark: Option<(Key, Entry)>,
     /// The next one is last. Going depth first keeps each stage's and each topic's order.
-    steps: Vec<Step>,
+    pub steps: Vec<Step>,
     messages: usize,
     /// The memory of `writes` and `steps`.
     bytes: usize,
@@ -73,9 +76,10 @@ pub struct Effects<'a> {
 }
 
 impl<'a> Effects<'a> {
-    pub fn new(growth: &'a Gauge, record_bytes: usize) -> Self {
+    pub fn new(version: Pinned, growth: &'a Gauge, record_bytes: usize) -> Self {
         let free_bytes = record_bytes + FREE_GROWTH_BYTES;
         Self {
+            version,
             writes: Writes::new(),
             kept: None,
             mark: None,
@@ -128,36 +132,34 @@ impl<'a> Effects<'a> {
         self.writes.push(write);
     }
 
+    pub fn push_output(&mut self, topic: TopicSlot, mut message: Message, id: MessageId) {
+        self.hold(message.footprint());
+        message
+            .headers
+            .retain(|header| header.name != ID_HEADER.as_bytes());
+        self.writes.push(Write {
+            topic,
+            message,
+            id: Some(id),
+        });
+    }
+
     /// On failure nothing has changed, and `step` still has its message for the dead letter.
-    pub fn accept(
-        &mut self,
-        plan: &Plan,
-        step: &mut Step,
-        outputs: Vec<Output>,
-    ) -> Result<(), Failure> {
+    pub fn accept(&mut self, step: &mut Step, outputs: Vec<Output>) -> Result<(), Failure> {
         let targets = self
-            .check(plan, step, &outputs)
+            .check(&self.version, step, &outputs)
             .map_err(|reason| Failure::permanent(&reason))?;
         let (count, first_step) = (outputs.len(), self.steps.len());
         self.messages += count;
         for (position, (output, target)) in outputs.into_iter().zip(targets).enumerate() {
-            let mut message = build(output, &mut step.call, position + 1 == count);
+            let message = build(output, &mut step.call, position + 1 == count);
             let id = step.call.id.child(position as u64);
-            self.hold(message.footprint());
             match target {
-                Target::Topic(topic) => {
-                    message
-                        .headers
-                        .retain(|header| header.name != ID_HEADER.as_bytes());
-                    self.writes.push(Write {
-                        topic,
-                        message,
-                        id: Some(id),
-                    });
-                }
+                Target::Topic(topic) => self.push_output(topic, message, id),
                 Target::Stage(stage) => {
+                    self.hold(message.footprint());
                     let session = step.call.session.as_deref().map(Key::from_slice);
-                    let id = id.at_stage(plan.stages[stage].salt);
+                    let id = id.at_stage(self.version.stages[stage].salt);
                     self.steps.push(Step {
                         stage,
                         call: Call {
@@ -177,7 +179,7 @@ impl<'a> Effects<'a> {
 
     fn check(
         &self,
-        plan: &Plan,
+        version: &Version,
         step: &Step,
         outputs: &[Output],
     ) -> Result<SmallVec<[Target; 1]>, String> {
@@ -197,8 +199,8 @@ impl<'a> Effects<'a> {
         let (mut targets, mut bytes) = (SmallVec::new(), self.bytes);
         for (position, output) in outputs.iter().enumerate() {
             let (shape, headers) = measure(output, &step.call);
-            let target = target(plan, step.stage, output)
-                .and_then(|target| fits(plan, target, shape).map(|()| target));
+            let target = target(version, step.stage, output)
+                .and_then(|target| fits(version, target, shape).map(|()| target));
             targets.push(target.map_err(|why| format!("output {} {why}", position + 1))?);
             // Measured before any is built, as `keep` lets a few bytes stand for a whole message.
             bytes += shape.size + headers * size_of::<Header>();

@@ -9,6 +9,8 @@
 mod alarm;
 mod assignment;
 mod attempt;
+mod canary;
+mod catch_up;
 mod chain;
 mod commit;
 mod dead_letter;
@@ -21,29 +23,29 @@ mod overview;
 mod plan;
 mod reader;
 mod recent;
+mod reload;
 mod round;
+mod running;
 mod session;
 mod share;
+mod stages;
+mod swap;
 mod threads;
+mod version;
 mod worker;
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use anyhow::bail;
-use futures_util::future::join_all;
-use tokio::sync::{mpsc, watch};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tokio::sync::mpsc;
 
 pub use self::overview::Overview;
-pub use self::plan::Stages;
+pub use self::reload::{Home, Reloader, Triggers};
+use self::running::{News, Running};
 pub use self::session::json_session;
-use self::{commit::CommitLoop, plan::Plan, reader::Reader, threads::Threads, worker::Worker};
+pub use self::stages::Stages;
+use self::threads::Threads;
 use crate::config::Config;
-use crate::limits::LAST_COMMIT_WAIT;
 use crate::topics::{Connection, Sink, Source};
-
-/// Time to leave the group, on top of the drain and the last commit.
-const LEAVE_WAIT: Duration = Duration::from_secs(4);
 
 /// Runs until `stop` or a fault, then drains. `pipelines` are in the config's order.
 ///
@@ -54,74 +56,37 @@ pub async fn run<In: Source, Out: Sink>(
     pipelines: Vec<(Stages, Connection<In, Out>)>,
     stop: impl AsyncFnOnce(Overview) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let (stopping, _) = watch::channel(false);
-    let (mut readers, mut others) = (Threads::default(), Threads::default());
-    let mut inboxes: Vec<Vec<_>> = (0..config.runtime.workers).map(|_| Vec::new()).collect();
-    let mut plans = Vec::new();
-
-    for (
-        pipeline,
-        (
-            stages,
-            Connection {
-                source,
-                sink,
-                destinations,
-                store,
-            },
-        ),
-    ) in config.pipelines.iter().zip(pipelines)
-    {
-        let (to_commit, finished) = mpsc::unbounded_channel();
-        let plan = Arc::new(Plan::new(
-            config,
-            pipeline,
-            stages,
-            store,
-            destinations,
-            to_commit,
-        ));
-        let workers = inboxes.iter_mut().map(|inboxes| {
-            let (sender, inbox) = mpsc::unbounded_channel();
-            inboxes.push((plan.clone(), inbox));
-            sender
-        });
-        let reader = Reader::new(
-            plan.clone(),
-            source,
-            workers.collect(),
-            stopping.subscribe(),
-        );
-        readers.spawn("reader", || reader.run())?;
-        let commit_loop = CommitLoop::new(plan.clone(), sink, finished);
-        others.spawn("commit", || commit_loop.run())?;
-        plans.push(plan);
-    }
-    for (index, inboxes) in inboxes.into_iter().enumerate() {
-        others.spawn("worker", move || async move {
-            join_all(
-                inboxes
-                    .into_iter()
-                    .map(|(plan, inbox)| Worker::new(index, plan, inbox).run()),
-            )
-            .await;
-            Ok(())
-        })?;
+    let (reports, mut news) = mpsc::unbounded_channel();
+    let mut workers = Threads::default();
+    let running = Running::start(config.runtime.workers, &mut workers, reports)?;
+    for (pipeline, (stages, connection)) in config.pipelines.iter().zip(pipelines) {
+        running.add(config, pipeline, stages, connection, false)?;
     }
 
-    let cause = tokio::select! {
-        cause = stop(Overview(plans.clone())) => cause,
-        Some(ended) = readers.next_end() => ended,
-        Some(ended) = others.next_end() => ended,
+    let mut lives = FuturesUnordered::new();
+    let cause = {
+        let mut stop = std::pin::pin!(stop(Overview(running.clone())));
+        loop {
+            tokio::select! {
+                biased;
+                Some(news) = news.recv() => match news {
+                    News::Started(life) => lives.push(life),
+                    News::Fault(fault) => break Err(fault),
+                },
+                cause = &mut stop => break cause,
+                Some(ended) = workers.next_end() => break ended,
+                Some(()) = lives.next() => {}
+            }
+        }
     };
-    stopping.send_replace(true);
-    let grace = config.runtime.drain_timeout + LAST_COMMIT_WAIT + LEAVE_WAIT;
-    let drained = tokio::time::timeout(grace, readers.all_ends()).await;
-    plans.iter().for_each(|plan| plan.log_totals());
-    plans.iter().for_each(|plan| plan.store.close());
-    cause?;
-    match drained {
-        Ok(drained) => drained,
-        Err(_) => bail!("gave up on stopping cleanly; uncommitted records will run again"),
+    running.stop();
+    let mut result = cause;
+    loop {
+        match news.try_recv() {
+            Ok(News::Started(life)) => lives.push(life),
+            Ok(News::Fault(fault)) => result = result.and(Err(fault)),
+            Err(_) if lives.next().await.is_none() => return result,
+            Err(_) => {}
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::mem;
 use wasmill_core::id::MessageId;
 use wasmill_core::message::{Header, Key, Message};
 
-use super::plan::Plan;
+use super::version::Version;
 use crate::limits;
 use crate::sandbox::{Call, Field, Output, OutputHeader};
 use crate::topics::{ID_HEADER, Shape, TopicSlot};
@@ -19,10 +19,10 @@ pub enum Target {
 }
 
 /// This error and the next complete a sentence that begins with the output.
-pub fn target(plan: &Plan, stage: usize, output: &Output) -> Result<Target, String> {
+pub fn target(version: &Version, stage: usize, output: &Output) -> Result<Target, String> {
     match &output.route {
         Some(route) => {
-            let known = plan.stages[stage]
+            let known = version.stages[stage]
                 .routes
                 .iter()
                 .find(|(name, _)| name == route);
@@ -30,24 +30,24 @@ pub fn target(plan: &Plan, stage: usize, output: &Output) -> Result<Target, Stri
                 format!("names the route {route:?}, which the stage does not have; add it to the stage's routes")
             })
         }
-        None if stage + 1 < plan.stages.len() => Ok(Target::Stage(stage + 1)),
-        None => plan
+        None if stage + 1 < version.stages.len() => Ok(Target::Stage(stage + 1)),
+        None => version
             .output
             .map(Target::Topic)
             .ok_or_else(|| "has nowhere to go; give the pipeline an output".into()),
     }
 }
 
-pub fn fits(plan: &Plan, target: Target, shape: Shape) -> Result<(), String> {
+pub fn fits(version: &Version, target: Target, shape: Shape) -> Result<(), String> {
     match target {
-        Target::Topic(topic) => plan.destinations[topic].check(Shape {
+        Target::Topic(topic) => version.destinations[topic].check(Shape {
             size: shape.size + ID_HEADER_BYTES,
             ..shape
         }),
         // The next stage may fail, and its dead letter must then be writable.
         Target::Stage(_) => {
             let size = shape.size + limits::DEAD_LETTER_HEADER_BYTES;
-            plan.destinations[TopicSlot::DEAD_LETTERS].check(Shape {
+            version.destinations[TopicSlot::DEAD_LETTERS].check(Shape {
                 size,
                 has_key: true,
                 timestamp_ms: None,

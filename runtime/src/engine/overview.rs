@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::plan::Plan;
+use super::running::Running;
 use crate::clock;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-/// The running pipelines, in the config's order.
-pub struct Overview(pub(super) Vec<Arc<Plan>>);
+/// The running pipelines, in the order in which they were started.
+#[derive(Clone)]
+pub struct Overview(pub(super) Arc<Running>);
 
 impl Overview {
     /// Waits until this process has fired and committed all of its timers that are due by now.
@@ -19,6 +20,7 @@ impl Overview {
         let now_ms = clock::now_ms();
         while !self
             .0
+            .plans()
             .iter()
             .all(|plan| plan.has_fired_timers_before(now_ms))
         {
@@ -28,17 +30,18 @@ impl Overview {
 
     /// Moves the clock on, if need be, so that every timer which that pipeline has set is due.
     pub fn jump_past_timers(&self, pipeline: usize) {
-        let plan = &self.0[pipeline];
+        let plans = self.0.plans();
+        let plan = &plans[pipeline];
         if plan.latest_timer_ms() >= clock::now_ms() {
             tracing::info!(pipeline = %plan.name(), "the input has ended, so pending timers fire now");
             clock::jump_to(plan.latest_timer_ms() + 1);
-            self.0.iter().for_each(|plan| plan.reader_bell.notify_one());
+            plans.iter().for_each(|plan| plan.reader_bell.notify_one());
         }
     }
 
     /// Whether no timer is due or firing at this moment.
     pub fn has_no_due_timers(&self) -> bool {
         let now_ms = clock::alarm_ms();
-        self.0.iter().all(|plan| plan.has_fired_timers_before(now_ms))
+        self.0.plans().iter().all(|plan| plan.has_fired_timers_before(now_ms))
     }
 }

@@ -1,95 +1,51 @@
 //! What a pipeline's reader, workers and commit loop share.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedSender;
-use wasmill_core::id::StageSalt;
-use wasmill_core::retry::RetryPolicy;
+use tokio::sync::{Notify, watch};
+use wasmill_core::state::Session;
 
 use super::assignment::Assignment;
 use super::commit::ToCommit;
 use super::gauge::Gauge;
 use super::lease::Lease;
-use crate::config::{Config, Pipeline, Problems, Secrets};
+use super::stages::Stages;
+use super::version::Version;
+use crate::config::{Config, Pipeline};
 use crate::limits;
 use crate::metrics::PipelineMetrics;
-use crate::sandbox::{Pool, Sandbox};
 use crate::state::Store;
-use crate::throttle::Throttle;
-use crate::topics::{Destinations, TopicSlot};
-use wasmill_core::state::Session;
+use crate::topics::Destinations;
 
 /// Records on their way to each worker. Enough to keep it busy, and few enough that buffers fill
 /// only when lanes wait, not when workers are the bottleneck.
 const INBOX_RECORDS: usize = 4_096;
 
-/// A pipeline's stages, compiled and initialised.
-pub struct Stages {
-    pools: Vec<Arc<Pool>>,
-    /// Whether the pipeline has dedup, or a plugin that imports state or timers.
-    pub may_keep_state: bool,
-}
-
-impl Stages {
-    /// One for each pipeline, or the problems of all stages at once.
-    pub async fn load(sandbox: &mut Sandbox, config: &Config) -> Result<Vec<Self>, Problems> {
-        let (mut loaded, mut problems) = (Vec::new(), Vec::new());
-        for pipeline in &config.pipelines {
-            let mut pools = Vec::new();
-            for stage in &pipeline.stages {
-                match sandbox.load(pipeline, stage).await {
-                    Ok(pool) => pools.push(pool),
-                    Err(problem) => problems.push(problem),
-                }
-            }
-            let may_keep_state =
-                pipeline.dedup.is_some() || pools.iter().any(|pool| pool.keeps_state());
-            loaded.push(Self {
-                pools,
-                may_keep_state,
-            });
-        }
-        if problems.is_empty() {
-            Ok(loaded)
-        } else {
-            Err(Problems(problems))
-        }
-    }
-}
-
-pub struct StagePlan {
-    pub name: String,
-    pub salt: StageSalt,
-    pub keeps_state: bool,
-    pub reaches_outside: bool,
-    pub pool: Arc<Pool>,
-    pub retry: RetryPolicy,
-    pub routes: Vec<(String, TopicSlot)>,
-    pub retry_log: Throttle,
-    pub dead_letter_log: Throttle,
-}
-
 pub struct Plan {
+    /// As it was started. What a reload can change is read from the version instead.
     pub pipeline: Pipeline,
-    pub stages: Vec<StagePlan>,
-    pub stages_keep_state: bool,
-    may_keep_state: bool,
+    pub(super) versions: watch::Sender<Arc<Version>>,
+    /// The latest version's number, which is all of a reload that each record looks at.
+    pub(super) latest: AtomicU64,
+    /// The stages that hold state here, or have had the means to. A reload may drop none of them.
+    pub(super) stateful_stages: Mutex<BTreeSet<String>>,
+    pub may_keep_state: bool,
     pub store: Arc<Store>,
     pub workers: usize,
-    pub destinations: Destinations,
-    pub output: Option<TopicSlot>,
     pub drain_timeout: Duration,
-    pub secrets: Secrets,
     pub metrics: PipelineMetrics,
     pub lease: Lease,
     /// Records that workers have yet to take from their inboxes.
     pub in_inboxes: Gauge,
     /// Bytes of finished work that the commit loop holds.
     pub uncommitted: Gauge,
+    /// Calls that are waiting for an instance.
+    pub waiting_calls: AtomicUsize,
     /// Tells the reader of room in a buffer, a completed drain, or a released assignment.
     pub reader_bell: Arc<Notify>,
     /// What the reader owns; `None` while more may be on its way.
@@ -102,54 +58,29 @@ impl Plan {
     pub fn new(
         config: &Config,
         pipeline: &Pipeline,
-        Stages {
-            pools,
-            may_keep_state,
-        }: Stages,
+        stages: Stages,
         store: Arc<Store>,
         destinations: Destinations,
         to_commit: UnboundedSender<ToCommit>,
     ) -> Self {
-        let stages_keep_state = pools.iter().any(|pool| pool.keeps_state());
-        let stages = pipeline
-            .stages
-            .iter()
-            .zip(pools)
-            .map(|(stage, pool)| StagePlan {
-                name: stage.name.clone(),
-                salt: StageSalt::new(&stage.name),
-                keeps_state: pool.keeps_state(),
-                reaches_outside: pool.reaches_outside(),
-                pool,
-                retry: stage.retry,
-                routes: stage
-                    .routes
-                    .iter()
-                    .map(|route| (route.name.clone(), destinations.slot(&route.topic)))
-                    .collect(),
-                retry_log: Throttle::new(),
-                dead_letter_log: Throttle::new(),
-            });
+        let may_keep_state = stages.may_keep_state;
+        let version = Version::new(config, pipeline, stages, destinations, None);
         Self {
             pipeline: pipeline.clone(),
-            stages: stages.collect(),
-            stages_keep_state,
+            latest: version.number.into(),
+            stateful_stages: Mutex::new(version.stateful_stages().collect()),
+            versions: watch::Sender::new(Arc::new(version)),
             may_keep_state,
             store,
             workers: config.runtime.workers,
             owned: Mutex::default(),
             latest_timer_ms: AtomicI64::new(0),
-            output: pipeline
-                .output
-                .as_deref()
-                .map(|topic| destinations.slot(topic)),
-            destinations,
             drain_timeout: config.runtime.drain_timeout,
-            secrets: config.secrets.clone(),
             metrics: PipelineMetrics::default(),
             lease: Lease::new(),
             in_inboxes: Gauge::new(INBOX_RECORDS * config.runtime.workers),
             uncommitted: Gauge::new(limits::UNCOMMITTED_BYTES),
+            waiting_calls: AtomicUsize::new(0),
             reader_bell: Arc::default(),
             to_commit,
         }
@@ -168,10 +99,7 @@ impl Plan {
     pub fn can_start_records(&self) -> bool {
         self.uncommitted.room() > 0
             && self.store.has_room()
-            && self
-                .stages
-                .iter()
-                .all(|stage| stage.pool.waiting_calls() < limits::WAITING_CALLS)
+            && self.waiting_calls.load(Relaxed) < limits::WAITING_CALLS
             && self.lease.claim()
     }
 
@@ -202,6 +130,7 @@ impl Plan {
     }
 
     pub fn log_totals(&self) {
+        self.log_canaries();
         let PipelineMetrics {
             read,
             finished,

@@ -104,6 +104,7 @@ impl<In: Source> Reader<In> {
                 Event::Assigned(_) if self.stopping => {}
                 Event::Assigned(resume) => {
                     let (partition, offset) = (resume.partition, resume.progress.watermark());
+                    self.plan.admit(&resume)?;
                     tracing::info!(pipeline = %self.plan.name(), partition, offset, "partition assigned");
                     let assignment = Assignment::new(&self.plan.pipeline, resume);
                     self.plan.commit(ToCommit::Moved(assignment.clone()));

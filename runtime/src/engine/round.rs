@@ -113,7 +113,7 @@ impl Part {
         self.changes.extend(finished.changes);
     }
 
-    pub fn prepare(&mut self, plan: &Plan) -> PartitionCommit<'_> {
+    pub fn prepare(&mut self) -> PartitionCommit<'_> {
         let assignment = &*self.assignment;
         let lineage = Lineage {
             stateful_partitions: self.holds_state.then_some(assignment.partitions),
@@ -121,12 +121,7 @@ impl Part {
         };
         let checkpoint = Checkpoint::of(&assignment.progress.lock(), lineage);
         if self.holds_state {
-            let stages = plan
-                .stages
-                .iter()
-                .enumerate()
-                .filter(|(index, _)| assignment.has_state_of(*index));
-            let stages = stages.map(|(_, stage)| stage.name.clone()).collect();
+            let stages = assignment.stages_with_state.lock().clone();
             let anchor = Anchor {
                 watermark: checkpoint.watermark,
                 metadata: checkpoint.metadata.clone(),

@@ -44,6 +44,8 @@ impl Share {
                 }),
                 plan,
                 assignment,
+                version: RefCell::default(),
+                stages_with_state: RefCell::default(),
                 recent: RefCell::default(),
                 finished: RefCell::default(),
             }),
@@ -130,6 +132,8 @@ impl Share {
         let Chain {
             plan, assignment, ..
         } = &*self.chain;
+        // An idle share must not keep an old version's code alive.
+        self.chain.version.take();
         if self.reported_parked != self.parked.len() {
             plan.metrics.in_flight.add(self.parked.len());
             plan.metrics

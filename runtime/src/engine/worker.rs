@@ -90,8 +90,7 @@ impl Worker {
             };
             match mail {
                 Some(mail) => self.open(mail),
-                // Outlives its reader so that the thread's end is never taken for a fault.
-                None => return std::future::pending().await,
+                None => return,
             }
             // A steady stream of mail must not keep the timers of parked calls from firing.
             yield_now().await;

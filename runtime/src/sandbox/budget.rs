@@ -62,7 +62,15 @@ impl Budget {
     }
 
     pub fn register(&self, pool: &Arc<Pool>) {
-        self.pools.lock().push(Arc::downgrade(pool));
+        let mut pools = self.pools.lock();
+        pools.retain(|pool| pool.strong_count() > 0);
+        pools.push(Arc::downgrade(pool));
+    }
+
+    /// Whether that could be reserved without ending any instance.
+    pub fn has_free(&self, cost: Cost) -> bool {
+        let free = self.free.lock();
+        cost.bytes <= free.bytes && cost.mappings <= free.mappings
     }
 
     pub fn pools(&self) -> Vec<Arc<Pool>> {
@@ -96,7 +104,7 @@ impl Budget {
             if self
                 .pools()
                 .iter()
-                .find_map(|pool| pool.take_idle(0))
+                .find_map(|pool| pool.take_idle(0).or_else(|| pool.take_spare()))
                 .is_none()
             {
                 return false;

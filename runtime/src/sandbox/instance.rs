@@ -14,7 +14,7 @@ use super::budget::Reservation;
 use super::command;
 use super::host::{Denied, Host, StageCache, review};
 use super::limiter::{Limiter, Overrun};
-use super::plugin::{Code, Plugin};
+use super::plugin::{Code, Digest, Plugin};
 use super::time_slice::{CallClock, FIRST_SLICE_TICKS};
 use super::{Call, Failure, Outcome};
 use crate::config::Stage;
@@ -24,11 +24,34 @@ use crate::upstream::Grants;
 /// All that is needed to make a stage's instances.
 pub struct Blueprint {
     pub plugin: Plugin,
+    pub digest: Digest,
     pub stage: Stage,
     pub pipeline: String,
     pub input: String,
     pub grants: Grants,
     pub cache: StageCache,
+}
+
+impl Blueprint {
+    /// Whether it gives the same code the same settings.
+    pub fn runs_same_as(&self, other: &Self) -> bool {
+        self.digest == other.digest && self.stage.settings == other.stage.settings
+    }
+
+    /// For two blueprints of one stage: whether an instance of either will do for both.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let limits = |stage: &Stage| {
+            (
+                stage.timeout,
+                stage.concurrency,
+                stage.memory,
+                stage.fresh_instance,
+            )
+        };
+        self.runs_same_as(other)
+            && limits(&self.stage) == limits(&other.stage)
+            && self.grants.are_same_as(&other.grants)
+    }
 }
 
 /// Why a guest did not come back with an answer of its own.

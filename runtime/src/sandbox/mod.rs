@@ -11,7 +11,6 @@ mod plugin;
 mod pool;
 mod time_slice;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use wasmtime::Engine;
@@ -23,7 +22,7 @@ pub use self::host::PLUGIN_LOG;
 pub use self::instance::Instance;
 pub use self::pool::{Need, Pool};
 use self::{budget::Budget, host::Host, instance::Blueprint, plugin::Plugin};
-use crate::config::{Config, Pipeline, PluginSource, Problem, Stage};
+use crate::config::{Config, Pipeline, Problem, Problems, Stage};
 use crate::upstream::Upstreams;
 pub use crate::upstream::{Tenure, Wait};
 
@@ -42,10 +41,9 @@ mod bindings {
     });
 }
 
-/// What all stages of a process share: the compiler, its plugins, the instance budget and upstreams.
+/// What all stages of a process share: the compiler, the instance budget and upstreams.
 pub struct Sandbox {
     linker: Linker<Host>,
-    plugins: HashMap<PluginSource, Plugin>,
     budget: Arc<Budget>,
     upstreams: Upstreams,
     workers: usize,
@@ -66,7 +64,6 @@ impl Sandbox {
         budget.start_sweeping()?;
         Ok(Self {
             linker: host::linker(&engine)?,
-            plugins: HashMap::new(),
             budget,
             upstreams: Upstreams::new(&config.upstreams)?,
             workers: config.runtime.workers,
@@ -78,39 +75,62 @@ impl Sandbox {
         self.upstreams = upstreams;
     }
 
-    /// Compiles the stage's plugin and runs its `init` once, so that a bad one is refused here.
-    pub async fn load(&mut self, pipeline: &Pipeline, stage: &Stage) -> Result<Arc<Pool>, Problem> {
-        let plugin = match self.plugins.get(&stage.plugin) {
-            Some(plugin) => plugin.clone(),
-            None => Plugin::load(&self.linker, &stage.plugin).map_err(|refusal| {
+    /// For a reloaded config. It shares all with this one but the upstreams that changed.
+    pub fn renewed(&self, config: &Config) -> Result<Self, Problems> {
+        Ok(Self {
+            linker: self.linker.clone(),
+            budget: self.budget.clone(),
+            upstreams: self.upstreams.renewed(&config.upstreams)?,
+            workers: self.workers,
+        })
+    }
+
+    /// Compiles the stage's plugin and runs its `init`, so that a bad one is refused here.
+    /// Gives back the pool that is `running` the stage, if nothing about its instances has changed.
+    pub async fn load(
+        &self,
+        pipeline: &Pipeline,
+        stage: &Stage,
+        running: Option<&Arc<Pool>>,
+    ) -> Result<Arc<Pool>, Problem> {
+        let compiled = |digest: &_| {
+            let pools = self.budget.pools();
+            let same = pools.iter().find(|pool| pool.blueprint.digest == *digest)?;
+            Some(same.blueprint.plugin.clone())
+        };
+        let (plugin, digest) =
+            Plugin::load(&self.linker, &stage.plugin, compiled).map_err(|refusal| {
                 stage.place.problem(
                     format!("stage {:?}: {}", stage.name, refusal.cause),
                     refusal.fix,
                 )
-            })?,
-        };
-        self.plugins.insert(stage.plugin.clone(), plugin.clone());
+            })?;
 
         let blueprint = Blueprint {
             plugin,
+            digest,
             stage: stage.clone(),
             pipeline: pipeline.name.clone(),
             input: pipeline.input.clone(),
             grants: self.upstreams.grants(stage),
             cache: Default::default(),
         };
+        if let Some(pool) = running.filter(|pool| pool.blueprint.is_same_as(&blueprint)) {
+            return Ok(pool.clone());
+        }
         let pool = Pool::new(blueprint, self.budget.clone(), self.workers);
-        let first = pool.take(0, Need::Any).await.map_err(|failure| {
-            stage.place.problem(
-                format!(
-                    "stage {:?} could not start: {}",
-                    stage.name,
-                    failure.printable()
-                ),
-                "check the stage's settings, and its memory and timeout",
-            )
-        })?;
-        pool.put_back(0, first);
+        pool.prepare(running.map(Arc::as_ref))
+            .await
+            .map_err(|failure| {
+                stage.place.problem(
+                    format!(
+                        "stage {:?} could not start: {}",
+                        stage.name,
+                        failure.printable()
+                    ),
+                    "check the stage's settings, and its memory and timeout",
+                )
+            })?;
         Ok(pool)
     }
 }

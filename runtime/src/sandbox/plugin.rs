@@ -54,6 +54,9 @@ pub struct Plugin {
     pub keeps_state: bool,
 }
 
+/// The SHA-256 of a plugin's bytes.
+pub type Digest = Box<[u8]>;
+
 pub struct Refusal {
     pub cause: String,
     pub fix: String,
@@ -67,15 +70,25 @@ fn refusal(cause: String, fix: &str) -> Refusal {
 }
 
 impl Plugin {
-    pub fn load(linker: &Linker<Host>, source: &PluginSource) -> Result<Self, Refusal> {
+    /// Compiles it, unless `compiled` already has the code of those bytes.
+    pub fn load(
+        linker: &Linker<Host>,
+        source: &PluginSource,
+        compiled: impl FnOnce(&Digest) -> Option<Self>,
+    ) -> Result<(Self, Digest), Refusal> {
         let (name, bytes) = match source {
             PluginSource::Builtin(name) => (format!("builtin:{name}"), Cow::from(builtin(name)?)),
             PluginSource::File(path) => (path.display().to_string(), read(path)?.into()),
         };
-        Self::compile(linker, &bytes).map_err(|Refusal { cause, fix }| Refusal {
+        let digest = ring::digest::digest(&ring::digest::SHA256, &bytes)
+            .as_ref()
+            .into();
+        let plugin = compiled(&digest).map_or_else(|| Self::compile(linker, &bytes), Ok);
+        let plugin = plugin.map_err(|Refusal { cause, fix }| Refusal {
             cause: format!("{name} {cause}"),
             fix,
-        })
+        })?;
+        Ok((plugin, digest))
     }
 
     fn compile(linker: &Linker<Host>, bytes: &[u8]) -> Result<Self, Refusal> {

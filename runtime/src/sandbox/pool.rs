@@ -1,14 +1,18 @@
 //! A stage's instances. Holding one is what counts against the stage's `concurrency`.
 
+mod succession;
+
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 
+use self::succession::Succession;
 use super::Failure;
 use super::budget::{Budget, Cost, Reservation};
 use super::instance::{Blueprint, Instance, Stopped};
+use crate::metrics::Counted;
 
 /// Which instance will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +40,7 @@ struct Idle {
 }
 
 pub struct Pool {
-    blueprint: Arc<Blueprint>,
+    pub(super) blueprint: Arc<Blueprint>,
     budget: Arc<Budget>,
     shelves: Box<[Shelf]>,
     /// Instances that exist, idle or not.
@@ -45,9 +49,9 @@ pub struct Pool {
     starting_bytes: AtomicUsize,
     /// Calls that found no idle instance wait here, first come first served.
     line: tokio::sync::Mutex<()>,
-    in_line: AtomicUsize,
     /// 1 while the first in line can get no instance. Nobody may then pass it.
     blocked: AtomicUsize,
+    succession: Succession,
 }
 
 enum Grant {
@@ -64,8 +68,8 @@ impl Pool {
             seats: Arc::default(),
             starting_bytes: AtomicUsize::new(0),
             line: tokio::sync::Mutex::new(()),
-            in_line: AtomicUsize::new(0),
             blocked: AtomicUsize::new(0),
+            succession: Succession::default(),
         });
         pool.budget.register(&pool);
         pool
@@ -78,10 +82,6 @@ impl Pool {
     /// Whether its calls need a [`Tenure`](super::Tenure).
     pub fn reaches_outside(&self) -> bool {
         !self.blueprint.grants.is_empty()
-    }
-
-    pub fn waiting_calls(&self) -> usize {
-        self.in_line.load(SeqCst)
     }
 
     /// The quick way to an instance, which shares no writes with other workers.
@@ -120,14 +120,19 @@ impl Pool {
             return;
         }
         instance.release_spare_memory();
-        self.shelves[worker].0.lock().instances.push(instance);
+        let mut idle = self.shelves[worker].0.lock();
+        // Asked under the lock, or the instance could slip in behind the last clearing.
+        if self.is_retired() {
+            return;
+        }
+        idle.instances.push(instance);
+        drop(idle);
         if anyone_blocked() {
             self.budget.freed.notify_waiters();
         }
     }
 
     async fn wait_in_line(&self, worker: usize, need: Need) -> Grant {
-        let _in_line = Counted::new(&self.in_line);
         let _first = self.line.lock().await;
         if let Some(grant) = self.grant(worker, need) {
             return grant;
@@ -149,35 +154,48 @@ impl Pool {
     }
 
     fn grant(&self, worker: usize, need: Need) -> Option<Grant> {
-        let Blueprint { stage, plugin, .. } = &*self.blueprint;
         if need == Need::Any {
             if let Some(instance) = self.take_idle(worker) {
                 return Some(Grant::Idle(instance));
             }
-        } else if self.seats() >= stage.concurrency {
+        } else if self.is_full() {
             drop(self.take_idle(worker));
         }
-        if self.seats() >= stage.concurrency || self.must_give_way(self.seats()) {
+        if self.is_full() {
             return None;
         }
+        if let Some(spare) = (need != Need::WholeLimit)
+            .then(|| self.take_spare())
+            .flatten()
+        {
+            return Some(Grant::Idle(spare));
+        }
+        if self.must_give_way(self.seats()) {
+            return None;
+        }
+        self.budget
+            .reserve(self.cost(need), &self.seats)
+            .map(Grant::Room)
+    }
+
+    fn cost(&self, need: Need) -> Cost {
+        let Blueprint { stage, plugin, .. } = &*self.blueprint;
         let bytes = if need == Need::WholeLimit {
             stage.memory
         } else {
             self.starting_bytes.load(SeqCst)
         };
-        let cost = Cost {
+        Cost {
             bytes,
             mappings: 3 + 4 * plugin.memories,
-        };
-        self.budget.reserve(cost, &self.seats).map(Grant::Room)
+        }
     }
 
     /// Whether a stage with fewer than `seats` instances is waiting for room. The poorest goes
     /// first, or a busy stage would keep the whole budget, and starve the next one in its chain.
     fn must_give_way(&self, seats: usize) -> bool {
         self.budget.pools().iter().any(|other| {
-            let waits_for_room =
-                other.blocked.load(SeqCst) > 0 && other.seats() < other.blueprint.stage.concurrency;
+            let waits_for_room = other.blocked.load(SeqCst) > 0 && !other.is_full();
             !std::ptr::eq(&**other, self) && waits_for_room && other.seats() < seats
         })
     }
@@ -196,6 +214,7 @@ impl Pool {
 
     /// Ends the instances that no call has used since the last sweep, but for one per worker.
     pub(super) fn drop_unused(&self) {
+        self.drop_spares();
         for shelf in &self.shelves {
             let mut idle = shelf.0.lock();
             let count = idle.fewest_since_sweep.saturating_sub(1);
@@ -213,22 +232,6 @@ impl Shelf {
         let instance = idle.instances.pop();
         idle.fewest_since_sweep = idle.fewest_since_sweep.min(idle.instances.len());
         instance
-    }
-}
-
-/// Adds one to a count for as long as it lives, so that a cancelled wait leaves no trace.
-struct Counted<'a>(&'a AtomicUsize);
-
-impl<'a> Counted<'a> {
-    fn new(count: &'a AtomicUsize) -> Self {
-        count.fetch_add(1, SeqCst);
-        Self(count)
-    }
-}
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, SeqCst);
     }
 }
 

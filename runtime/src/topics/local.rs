@@ -276,6 +276,10 @@ impl Sink for LocalSink {
         Ok(Vec::new())
     }
 
+    fn extend(&mut self, destinations: Destinations) {
+        self.destinations = destinations;
+    }
+
     fn lease(&self) -> Duration {
         Duration::from_secs(24 * 60 * 60)
     }

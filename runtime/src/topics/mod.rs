@@ -141,6 +141,9 @@ pub trait Sink: Send + 'static {
         partitions: &[PartitionCommit<'_>],
     ) -> impl Future<Output = Result<Vec<SyncPoint>, CommitError>>;
 
+    /// Lets later commits write to more topics. Those that it knows keep their slots.
+    fn extend(&mut self, destinations: Destinations);
+
     /// For how long a commit proves that the group has not given our partitions to another.
     fn lease(&self) -> Duration;
 }

@@ -107,17 +107,28 @@ pub struct Destinations(Vec<Destination>);
 
 impl Destinations {
     pub fn of(pipeline: &Pipeline, rules: impl Fn(&str) -> TopicRules) -> Self {
-        let mut names = vec![pipeline.dead_letter_topic(), pipeline.state_topic()];
-        names.extend(pipeline.output_topics().into_iter().map(String::from));
-        Self(
-            names
-                .into_iter()
-                .map(|name| Destination {
-                    rules: rules(&name),
-                    name,
-                })
-                .collect(),
-        )
+        let own = [pipeline.dead_letter_topic(), pipeline.state_topic()];
+        let own = own.map(|name| Destination {
+            rules: rules(&name),
+            name,
+        });
+        Self(own.into()).extended(pipeline, rules)
+    }
+
+    /// The pipeline's output topics that are not among these.
+    pub fn lacking<'a>(&self, pipeline: &'a Pipeline) -> Vec<&'a str> {
+        let is_known = |name: &str| self.0.iter().any(|known| known.name == name);
+        let topics = pipeline.output_topics().into_iter();
+        topics.filter(|name| !is_known(name)).collect()
+    }
+
+    /// Nothing is ever taken out, since writes on their way to a commit name topics by slot.
+    pub fn extended(&self, pipeline: &Pipeline, rules: impl Fn(&str) -> TopicRules) -> Self {
+        let more = self.lacking(pipeline).into_iter().map(|name| Destination {
+            name: name.into(),
+            rules: rules(name),
+        });
+        Self(self.0.iter().cloned().chain(more).collect())
     }
 
     /// # Panics

@@ -14,6 +14,7 @@ mod headers;
 pub mod limits;
 mod mask;
 mod rate;
+mod renewal;
 mod response;
 mod signing;
 mod timing;

@@ -12,6 +12,7 @@ mod report;
 mod restart;
 mod service;
 mod stage;
+mod swap;
 mod workload;
 
 use std::fs;
@@ -68,21 +69,25 @@ fn main() -> Result<()> {
     if let Some(PeerCommand::Bare(job)) = peer {
         return bare::run(&job);
     }
-    let wanted = |workload: &&Workload| {
+    let wanted = |name: &str| {
         options.workloads.is_empty()
             || options
                 .workloads
                 .iter()
-                .any(|name| workload.name.starts_with(name))
+                .any(|start| name.starts_with(start))
     };
     let workloads: Vec<_> = WORKLOADS
         .iter()
-        .filter(wanted)
+        .filter(|workload| wanted(workload.name))
         .map(|workload| workload.scaled(options.scale))
         .collect();
-    let names: Vec<_> = WORKLOADS.iter().map(|workload| workload.name).collect();
+    let names: Vec<_> = WORKLOADS
+        .iter()
+        .map(|workload| workload.name)
+        .chain([swap::NAME])
+        .collect();
     ensure!(
-        !workloads.is_empty(),
+        names.iter().any(|name| wanted(name)),
         "no such workload; there are {}",
         names.join(", ")
     );
@@ -103,7 +108,12 @@ fn main() -> Result<()> {
         let measured = measure(&mut bench, &workload, &peers, options.runs)?;
         results.push((workload, measured));
     }
-    report::print(&results);
+    if !results.is_empty() {
+        report::print(&results);
+    }
+    if wanted(swap::NAME) && peers.contains(&Peer::Wasmill) {
+        swap::run(&mut bench, options.scale)?;
+    }
     Ok(())
 }
 

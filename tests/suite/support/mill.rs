@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io::{self, PipeWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
@@ -23,6 +24,7 @@ const LINES_SHOWN_ON_FAILURE: usize = 60;
 pub struct Invocation {
     command: Command,
     folder: TempDir,
+    keyboard: RefCell<Option<PipeWriter>>,
 }
 
 /// A wasmill process. Dropping it kills it and, if the test is failing, prints its log.
@@ -47,7 +49,11 @@ impl Invocation {
             .env("XDG_CACHE_HOME", shared_cache())
             .env_remove("WASMILL_LOG")
             .stdin(Stdio::null());
-        Self { command, folder }
+        Self {
+            command,
+            folder,
+            keyboard: None.into(),
+        }
     }
 
     pub fn with_config(subcommand: &str, text: &str) -> Self {
@@ -86,6 +92,18 @@ impl Invocation {
         self.args(["--format", "records"]).stdin(lines)
     }
 
+    /// Keeps standard input open, for [`Mill::type_in`].
+    pub fn typed_into(mut self) -> Self {
+        let (reader, writer) = io::pipe().unwrap();
+        self.command.stdin(reader);
+        self.keyboard = Some(writer).into();
+        self
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
     pub fn start(mut self) -> Mill {
         let path = |name| self.folder.path().join(name);
         self.command.stdout(File::create(path("stdout")).unwrap());
@@ -116,6 +134,31 @@ impl Invocation {
 impl Mill {
     pub fn signal(&self, signal: Signal) {
         self.process.borrow().signal(signal).unwrap();
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.borrow().pid()
+    }
+
+    /// The folder that it runs in.
+    pub fn folder(&self) -> &Path {
+        self.invocation.folder()
+    }
+
+    pub fn type_in(&self, text: &str) {
+        let mut keyboard = self.invocation.keyboard.borrow_mut();
+        keyboard
+            .as_mut()
+            .unwrap()
+            .write_all(text.as_bytes())
+            .unwrap();
+    }
+
+    /// Ends the input, and waits for a clean exit.
+    #[track_caller]
+    pub fn finish_typing(&self) {
+        self.invocation.keyboard.take();
+        self.exits_within(DEADLINE, 0);
     }
 
     /// `kill -9`.

@@ -1,5 +1,6 @@
 //! Seeded property tests: each rule beside a naive model that shares no code with it.
 
+mod canaries;
 mod checkpoints;
 mod drafts;
 mod expiry;

@@ -25,15 +25,16 @@ use crate::config::cases::Test;
 use crate::config::{Config, Place};
 use crate::engine::{self, Stages};
 use crate::limits::TEST_REAL_TIME;
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Pool, Sandbox};
 use crate::state::Store;
 use crate::topics::local::Log;
 use crate::upstream::Upstreams;
 
 pub struct Runner {
     config: Config,
-    /// Keeps the compiled plugins from one test to the next.
     sandbox: Sandbox,
+    /// The last test's, which keep their plugins compiled for the next.
+    stages: Vec<Arc<Pool>>,
 }
 
 pub struct Verdict {
@@ -83,7 +84,7 @@ impl Runner {
             ..config.clone()
         };
         let sandbox = Sandbox::new(&offline)?;
-        Ok(Self { config, sandbox })
+        Ok(Self { config, sandbox, stages: Vec::new() })
     }
 
     /// An error means that no test can run, as when a plugin does not load.
@@ -113,9 +114,11 @@ impl Runner {
         let mocks = Mocks::new(journal.clone());
         let upstreams = Upstreams::in_process(&config.upstreams, |name| mocks.dial(name));
         self.sandbox.replace_upstreams(upstreams);
-        let stages = Stages::load(&mut self.sandbox, config).await?;
+        let stages = Stages::load(&self.sandbox, config).await?;
 
-        let log = Log::new(Unread);
+        self.stages = stages.iter().flat_map(Stages::pools).cloned().collect();
+
+let log = Log::new(Unread);
         let mut pipelines = Vec::new();
         for (stages, pipeline) in stages.into_iter().zip(&config.pipelines) {
             let connection = log.connect(pipeline, Store::in_memory(pipeline), stages.may_keep_state)?;

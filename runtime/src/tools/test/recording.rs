@@ -99,6 +99,11 @@ impl<Out: Sink> Sink for Recording<Out> {
         Ok(sync_points)
     }
 
+    fn extend(&mut self, destinations: Destinations) {
+        self.sink.extend(destinations.clone());
+        self.destinations = destinations;
+    }
+
     fn lease(&self) -> Duration {
         self.sink.lease()
     }

@@ -193,20 +193,6 @@ impl Resumer {
             _ => {}
         }
         let stages = anchor.map(|anchor| anchor.stages);
-        let is_configured = |name: &&String| {
-            self.pipeline
-                .stages
-                .iter()
-                .any(|stage| stage.name == **name)
-        };
-        if let Some(name) = stages.iter().flatten().find(|name| !is_configured(name)) {
-            let cause =
-                format!("it holds state of the stage {name:?}, which the config no longer has");
-            let fix = format!(
-                "give the stage its old name back, or erase its state with wasmill reset --forget-stage {name}"
-            );
-            return Err(self.refusal(partition, &cause, &fix));
-        }
         let resume = self.position(
             partition,
             input,

@@ -259,6 +259,12 @@ impl Sink for KafkaSink {
         result
     }
 
+    fn extend(&mut self, destinations: Destinations) {
+        self.destinations = destinations;
+        // A producer's batches are sized for its topics.
+        self.writer = None;
+    }
+
     fn lease(&self) -> Duration {
         self.cluster.settings.lease()
     }
