@@ -7,6 +7,7 @@ import os
 import subprocess
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 OUT_OF_SCOPE = "oos"
@@ -15,15 +16,20 @@ THRESHOLDS = [0.1, 0.15, 0.22, 0.3, 0.4]
 TIMED_QUERIES = 300_000
 TIMED_RUNS = 5
 
+Rows = list[tuple[str, str]]
+"""Texts, each with its intent."""
+Results = list[tuple[str, str | None, float]]
+"""For each text: its true intent, the answer, and the confidence."""
 
-def by_intent(rows):
+
+def by_intent(rows: Rows) -> dict[str, list[str]]:
     texts = defaultdict(list)
     for text, intent in rows:
         texts[intent].append(text)
     return texts
 
 
-def run_stage(stage, texts, intents=""):
+def run_stage(stage: str, texts: list[str], intents: str = "") -> tuple[str, float]:
     """Returns what wasmill prints for `texts`, and the CPU seconds that it takes."""
     with tempfile.TemporaryDirectory() as folder:
         config, queries = Path(folder, "wasmill.toml"), Path(folder, "queries.jsonl")
@@ -43,17 +49,19 @@ def run_stage(stage, texts, intents=""):
     return done.stdout, user + after.children_system - before.children_system
 
 
-def run_nlu(train, texts, settings=""):
-    intents = "".join(
+def to_toml(train: Rows) -> str:
+    return "".join(
         f"[{intent}]\nexamples = {json.dumps(examples, ensure_ascii=False)}\n"
         for intent, examples in by_intent(train).items()
     )
+
+
+def run_nlu(train: Rows, texts: list[str], settings: str = "") -> tuple[str, float]:
     stage = f'plugin = "{arguments.plugin}"\nsettings.intents = "${{file:intents.toml}}"\n'
-    return run_stage(stage + settings, texts, intents)
+    return run_stage(stage + settings, texts, to_toml(train))
 
 
-def classify(train, test, settings=""):
-    """Returns (true intent, answer, confidence) for each row of `test`."""
+def classify(train: Rows, test: Rows, settings: str = "") -> Results:
     printed, _ = run_nlu(train, [text for text, _ in test], settings)
     values = [json.loads(json.loads(line)["value"]) for line in printed.splitlines()]
     return [
@@ -62,7 +70,7 @@ def classify(train, test, settings=""):
     ]
 
 
-def report(title, results, threshold=0):
+def report(title: str, results: Results, threshold: float = 0) -> None:
     right, rejected = [], []
     for intent, answer, confidence in results:
         answer = answer if confidence >= threshold else None
@@ -76,19 +84,19 @@ def report(title, results, threshold=0):
     )
 
 
-def report_thresholds(splits):
+def report_thresholds(splits: Iterable[tuple[Rows, Rows]]) -> None:
     results = [r for train, test in splits for r in classify(train, test, "settings.threshold = 0")]
     for threshold in THRESHOLDS:
         report(f"threshold {threshold}", results, threshold)
 
 
-def validate(train, validation):
+def validate(train: Rows, validation: Rows) -> None:
     report("default settings", classify(train, validation))
 
 
-def cross_validate(train, _):
+def cross_validate(train: Rows, _: Rows) -> None:
     """A fold is a run of neighbours, which are often paraphrases and must not be split up."""
-    folds = [[] for _ in range(FOLDS)]
+    folds: list[Rows] = [[] for _ in range(FOLDS)]
     for intent, texts in by_intent(train).items():
         for position, text in enumerate(texts):
             folds[position * FOLDS // len(texts)].append((text, intent))
@@ -97,7 +105,7 @@ def cross_validate(train, _):
     )
 
 
-def few_examples(train, _):
+def few_examples(train: Rows, _: Rows) -> None:
     """Thirty sets of five intents, with five examples each and none out of scope."""
     texts = by_intent(train)
     out_of_scope = [(text, OUT_OF_SCOPE) for text in texts.pop(OUT_OF_SCOPE)]
@@ -109,13 +117,13 @@ def few_examples(train, _):
     report_thresholds(splits)
 
 
-def speed(train, validation):
+def speed(train: Rows, validation: Rows) -> None:
     """CPU time beyond that of a stage that only parses the JSON, as the least of several runs."""
     joined = " ".join(text for text, _ in validation)
     sentences = [joined[start : start + 90] for start in range(0, len(joined) - 90, 90)]
     texts = [sentences[n % len(sentences)] for n in range(TIMED_QUERIES)]
 
-    def least(run, *inputs):
+    def least(run: Callable[..., tuple[str, float]], *inputs: object) -> float:
         return min(run(*inputs)[1] for _ in range(TIMED_RUNS))
 
     baseline = 'plugin = "builtin:validate"'
@@ -126,7 +134,18 @@ def speed(train, validation):
     print(f"training {training:.1f} s, a query of 90 characters {query * 1e6:.1f} µs")
 
 
-MEASURES = {m.__name__.replace("_", "-"): m for m in [validate, cross_validate, few_examples, speed]}
+def intents(train: Rows, _: Rows) -> None:
+    """Prints the training split as an intents file, for `cargo xtask bench nlu --intents`."""
+    print(to_toml(train), end="")
+
+
+MEASURES: dict[str, Callable[[Rows, Rows], None]] = {
+    "validate": validate,
+    "cross-validate": cross_validate,
+    "few-examples": few_examples,
+    "speed": speed,
+    "intents": intents,
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("measure", choices=MEASURES)

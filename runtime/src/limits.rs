@@ -73,6 +73,9 @@ pub const STEP_BYTES: usize = 256 * MIB;
 /// The real time of one test, which only computing takes. Longer fails the test.
 pub const TEST_REAL_TIME: Duration = Duration::from_secs(120);
 
+/// Files that `wasmill dev` watches for a build. It warns, and watches no others.
+pub const WATCHED_FILES: usize = 10_000;
+
 /// How long a partition that has drained waits for its last commit. Then its new owner repeats
 /// that work.
 pub const LAST_COMMIT_WAIT: Duration = Duration::from_secs(5);

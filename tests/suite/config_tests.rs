@@ -40,7 +40,10 @@ expect.outputs = ['b']
 fn assert_all_pass(invocation: Invocation, config: &str) {
     let mill = invocation.start();
     mill.wait_until("the summary", || mill.stdout().contains(" passed, "));
-    let summary = format!("\n{} passed, 0 failed\n", config.matches("[[test]]\n").count());
+    let summary = format!(
+        "\n{} passed, 0 failed\n",
+        config.matches("[[test]]\n").count()
+    );
     assert!(mill.stdout().ends_with(&summary), "{}", mill.stdout());
     mill.exits_within(DEADLINE, 0);
 }
@@ -86,10 +89,22 @@ fn all_mistakes_in_the_tests_come_at_once_and_none_runs() {
 #[test]
 fn words_choose_tests_by_name() {
     let both = || test(&format!("{ECHO}{WRONG}"));
-    assert!(both().exits_with(1).stdout().ends_with("1 passed, 1 failed\n"));
+    assert!(
+        both()
+            .exits_with(1)
+            .stdout()
+            .ends_with("1 passed, 1 failed\n")
+    );
     let chosen = both().args(["right", "one"]).exits_with(0);
-    assert!(chosen.stdout().ends_with("1 passed, 0 failed, 1 filtered out\n"));
-    both().args(["neither"]).exits_with(2).assert_says("\"neither\"");
+    assert!(
+        chosen
+            .stdout()
+            .ends_with("1 passed, 0 failed, 1 filtered out\n")
+    );
+    both()
+        .args(["neither"])
+        .exits_with(2)
+        .assert_says("\"neither\"");
 }
 
 #[test]
@@ -109,7 +124,9 @@ fn other_commands_do_not_read_the_tests() {
 
 #[test]
 fn a_config_saved_on_windows_gives_the_same_result() {
-    let config = format!("\u{feff}{ECHO}[[test]]\nname = 'lines'\nsend = ['''a\nb''']\nexpect.outputs = [\"a\\nb\"]");
+    let config = format!(
+        "\u{feff}{ECHO}[[test]]\nname = 'lines'\nsend = ['''a\nb''']\nexpect.outputs = [\"a\\nb\"]"
+    );
     test(&config.replace('\n', "\r\n")).exits_with(0);
 }
 
@@ -157,8 +174,14 @@ fn a_test_reads_no_credential_prints_no_secret_and_connects_to_nothing() {
         "x".repeat(385)
     );
     let invocation = test(&config).env("KEY", "real-key").env("SETTING", SECRET);
-    let mill = invocation.env("HTTP_PROXY", format!("http://{address}")).exits_with(1);
-    assert!(mill.stdout().starts_with("ok   stand-ins\n"), "{}", mill.stdout());
+    let mill = invocation
+        .env("HTTP_PROXY", format!("http://{address}"))
+        .exits_with(1);
+    assert!(
+        mill.stdout().starts_with("ok   stand-ins\n"),
+        "{}",
+        mill.stdout()
+    );
     assert!(mill.stdout().contains("x${SETTING}"), "{}", mill.stdout());
     mill.assert_never_prints("very-");
     server.set_nonblocking(true).unwrap();

@@ -16,7 +16,9 @@ fn bash_completes_commands_and_options() {
             "COMP_WORDS=({before} {word}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))\n\
              _wasmill wasmill {word} ''; echo \"${{COMPREPLY[*]}}\""
         );
-        let output = Command::new("bash").args(["-c", &format!("{script}\n{ask}")]).output();
+        let output = Command::new("bash")
+            .args(["-c", &format!("{script}\n{ask}")])
+            .output();
         String::from_utf8(output.unwrap().stdout).unwrap()
     };
     assert_eq!(complete("wasmill", "sch"), "schema\n");

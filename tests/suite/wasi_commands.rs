@@ -36,10 +36,14 @@ const PRELUDE: &str = r#"
         (drop (call $poll (i32.const 256) (i32.const 384) (i32.const 1) (i32.const 8))))
 "#;
 
-const FLOOD: &str = "(loop $more (call $write (i32.const FD) (i32.const 0) (i32.const 65536)) (br $more))";
+const FLOOD: &str =
+    "(loop $more (call $write (i32.const FD) (i32.const 0) (i32.const 65536)) (br $more))";
 
 fn command(body: &str) -> Vec<u8> {
-    wat::parse_str(format!(r#"(module {PRELUDE} (func (export "_start") {body}))"#)).unwrap()
+    wat::parse_str(format!(
+        r#"(module {PRELUDE} (func (export "_start") {body}))"#
+    ))
+    .unwrap()
 }
 
 /// Runs one config test of the command, in a stage with those further keys.
@@ -50,7 +54,9 @@ fn assert_behaves(body: &str, stage: &str, test: &str) {
          [[pipeline.stage]]\nname = 'command'\nplugin = 'command.wasm'\n{stage}\n\
          [[test]]\nname = 'it'\n{test}"
     );
-    let mill = Invocation::with_config("test", &config).file("command.wasm", command(body)).start();
+    let mill = Invocation::with_config("test", &config)
+        .file("command.wasm", command(body))
+        .start();
     mill.wait_until("the summary", || mill.stdout().contains(" passed, "));
     assert!(mill.stdout().contains("1 passed"), "{}", mill.stdout());
 }
@@ -75,7 +81,11 @@ fn stdin_and_stdout_carry_any_bytes_and_no_output_filters() {
             { value = { repeat = 'abc', times = 1_000_000 } },
         ]";
     assert_behaves("(call $cat)", "", test);
-    assert_behaves("(call $cat) (call $exit (i32.const 0)) unreachable", "", test);
+    assert_behaves(
+        "(call $cat) (call $exit (i32.const 0)) unreachable",
+        "",
+        test,
+    );
 }
 
 #[test]
@@ -85,7 +95,11 @@ fn the_environment_has_three_variables_and_nothing_of_the_host() {
         (call $write (i32.const 1) (i32.const 1024) (i32.load (i32.const 20)))";
     let config = Config::new(Stage::new("command", "command.wasm").set("settings.a", 1));
     let run = offline("run", &config).file("command.wasm", command(body));
-    let printed = run.args(["--input", "-"]).stdin("x\ny\n").exits_with(0).printed();
+    let printed = run
+        .args(["--input", "-"])
+        .stdin("x\ny\n")
+        .exits_with(0)
+        .printed();
     let ids: Vec<_> = printed
         .iter()
         .map(|record| {
@@ -102,10 +116,20 @@ fn the_environment_has_three_variables_and_nothing_of_the_host() {
 fn status_75_is_retried_any_other_is_permanent_and_stderr_is_the_reason() {
     let say = "(call $cat) (call $write (i32.const 2) (i32.const 128) (i32.const 9))";
     let exit = |status| format!("(call $exit (i32.const {status}))");
-    assert_fails(&format!("{say} {}", exit(75)), "retry.attempts = 4", "try later", 4);
+    assert_fails(
+        &format!("{say} {}", exit(75)),
+        "retry.attempts = 4",
+        "try later",
+        4,
+    );
     assert_fails(&format!("{say} {}", exit(1)), "", "try later", 1);
     assert_fails(&exit(255), "", "exited with status 255", 1);
-    assert_fails(&format!("{say} unreachable"), "", "it printed: try later", 2);
+    assert_fails(
+        &format!("{say} unreachable"),
+        "",
+        "it printed: try later",
+        2,
+    );
 }
 
 #[test]
@@ -115,7 +139,11 @@ fn the_attempt_counts_up() {
         (if (i32.ne (i32.load8_u (i32.add (i32.load (i32.const 516)) (i32.const 16))) (i32.const 0x33))
             (then (call $exit (i32.const 75))))
         (call $cat)";
-    assert_behaves(body, "retry.attempts = 3", "send = ['x']\nexpect.outputs = ['x']");
+    assert_behaves(
+        body,
+        "retry.attempts = 3",
+        "send = ['x']\nexpect.outputs = ['x']",
+    );
     assert_fails(body, "retry.attempts = 2", "status 75", 2);
 }
 
@@ -132,7 +160,12 @@ fn each_message_gets_new_memory_and_stderr_is_logged() {
 fn a_command_that_spins_or_sleeps_times_out() {
     let stage = "timeout = '50ms'\nretry.attempts = 1";
     assert_fails("(loop $on (br $on))", stage, "timed out after 50ms", 1);
-    assert_fails("(call $sleep (i64.const 60_000_000_000))", stage, "timed out after 50ms", 1);
+    assert_fails(
+        "(call $sleep (i64.const 60_000_000_000))",
+        stage,
+        "timed out after 50ms",
+        1,
+    );
 }
 
 #[test]
@@ -142,7 +175,12 @@ fn memory_stdout_stderr_and_random_bytes_are_bounded() {
     let stdout = FLOOD.replace("FD", "1");
     assert_fails(&stdout, "memory = '4MiB'", "memory limit of 4.0 MiB", 2);
     assert_fails(&stdout, "", "limit of 64.0 MiB to stdout", 1);
-    assert_fails(&FLOOD.replace("FD", "2"), "", "printed more than the limit", 1);
+    assert_fails(
+        &FLOOD.replace("FD", "2"),
+        "",
+        "printed more than the limit",
+        1,
+    );
     let random = "(drop (memory.grow (i32.const 64))) (drop (call $random (i32.const 0) (i32.const 2000000)))";
     assert_fails(random, "", "trapped", 2);
 }
@@ -153,9 +191,18 @@ fn there_are_no_files_or_sockets_and_a_bad_address_is_an_error_code() {
     let body = [
         store(64, "(call $prestat (i32.const 3) (i32.const 16))"),
         store(65, "(call $shutdown (i32.const 1) (i32.const 1))"),
-        store(66, "(call $fd_write (i32.const 3) (i32.const 0) (i32.const 0) (i32.const 8))"),
-        store(67, "(call $fd_write (i32.const 1) (i32.const -4) (i32.const 1) (i32.const 8))"),
-        store(68, "(call $fd_write (i32.const 1) (i32.const 0) (i32.const -1) (i32.const 8))"),
+        store(
+            66,
+            "(call $fd_write (i32.const 3) (i32.const 0) (i32.const 0) (i32.const 8))",
+        ),
+        store(
+            67,
+            "(call $fd_write (i32.const 1) (i32.const -4) (i32.const 1) (i32.const 8))",
+        ),
+        store(
+            68,
+            "(call $fd_write (i32.const 1) (i32.const 0) (i32.const -1) (i32.const 8))",
+        ),
         "(call $write (i32.const 1) (i32.const -1) (i32.const -1))".into(),
         "(call $write (i32.const 1) (i32.const 64) (i32.const 5))".into(),
     ];
@@ -176,11 +223,18 @@ fn commands_and_their_output_wait_for_room_in_the_process_budget() {
         [[pipeline]]\nname = 'main'\ninput = 'in'\nsession = 'none'\n\
         stage = [{ name = 'command', plugin = 'command.wasm', memory = '40MiB' }]";
     let run = Invocation::with_config("run", config).file("command.wasm", command(body));
-    let mill = run.args(["--input", "-"]).stdin("x\n".repeat(24)).exits_with(0);
+    let mill = run
+        .args(["--input", "-"])
+        .stdin("x\n".repeat(24))
+        .exits_with(0);
     assert_eq!(mill.stdout().matches("exited with status 3").count(), 24);
     assert_eq!(mill.total("retries"), 0);
     // All at once would take 768 MiB.
-    assert!(mill.peak_memory() < 500 * MIB, "{} MiB", mill.peak_memory() / MIB);
+    assert!(
+        mill.peak_memory() < 500 * MIB,
+        "{} MiB",
+        mill.peak_memory() / MIB
+    );
 }
 
 #[test]
@@ -190,10 +244,16 @@ fn a_module_that_is_no_command_is_refused_with_the_cause() {
     for (module, cause) in [
         (memory.to_owned(), "no function _start"),
         (start.to_owned(), "does not export its memory"),
-        (format!(r#"(import "env" "abort" (func)) {memory} {start}"#), "env::abort"),
+        (
+            format!(r#"(import "env" "abort" (func)) {memory} {start}"#),
+            "env::abort",
+        ),
     ] {
         let check = offline("check", &Config::new(Stage::new("command", "command.wasm")));
         let wasm = wat::parse_str(format!("(module {module})")).unwrap();
-        check.file("command.wasm", wasm).exits_with(2).assert_says(cause);
+        check
+            .file("command.wasm", wasm)
+            .exits_with(2)
+            .assert_says(cause);
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use wasmill_cluster::{Cluster, Options, TEST_BROKERS_VARIABLE};
 
 use crate::toolchain::run;
-use crate::{root, target_dir};
+use crate::{languages, root, target_dir};
 
 /// Most tests wait rather than compute, so this many fit on two cores.
 const TESTS_AT_ONCE: &str = "4";
@@ -16,15 +16,26 @@ pub fn test(args: &[String]) -> Result<()> {
     // A missing Java is reported before the long build, and the broker does not idle through it.
     wasmill_cluster::jars()?;
     run(&mut cargo("test --workspace --no-run"))?;
+    let missing = languages::install()?;
+    let unable: Vec<_> = missing
+        .iter()
+        .map(|language| format!("languages::{}::", language.name()))
+        .collect();
 
     let cluster = Cluster::start(Options::for_tests())?;
     let threads = env::var_os("RUST_TEST_THREADS").unwrap_or(TESTS_AT_ONCE.into());
     run(
         cargo("test --workspace --no-fail-fast -- --include-ignored")
+            .args(unable.iter().flat_map(|name| ["--skip", name]))
             .args(args)
             .env("RUST_TEST_THREADS", threads)
             .env(TEST_BROKERS_VARIABLE, cluster.bootstrap()),
-    )
+    )?;
+    if !unable.is_empty() {
+        // This reports them as ignored.
+        run(cargo("test --workspace --test suite --").args(unable))?;
+    }
+    Ok(())
 }
 
 pub fn lint() -> Result<()> {

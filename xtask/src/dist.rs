@@ -36,7 +36,10 @@ pub fn build(binary: Option<PathBuf>, profile: &str) -> Result<()> {
     // Before the long build, which a missing file would waste.
     let mut contents = from_repository()?;
     let host = Toolchain::default().compiler()?.host;
-    contents.insert("THIRD-PARTY-LICENSES".into(), notices::gather(&host)?.into());
+    contents.insert(
+        "THIRD-PARTY-LICENSES".into(),
+        notices::gather(&host)?.into(),
+    );
 
     let binary = match binary {
         Some(binary) => std::path::absolute(binary)?,
@@ -47,7 +50,10 @@ pub fn build(binary: Option<PathBuf>, profile: &str) -> Result<()> {
     let version = version.with_context(|| format!("{} is not wasmill", binary.display()))?;
     contents.extend(from_binary(&binary)?);
 
-    let (name, folder) = (format!("{PROGRAM}-{version}-{host}"), target_dir().join("dist"));
+    let (name, folder) = (
+        format!("{PROGRAM}-{version}-{host}"),
+        target_dir().join("dist"),
+    );
     let archive = pack(&name, &contents)?;
     try_out(&name, &archive).context("the archive does not work, and was not written")?;
 
@@ -87,7 +93,10 @@ fn from_binary(binary: &Path) -> Result<Contents> {
         ("wasmill.schema.json".into(), printed(&["schema"])?),
     ]);
     for (shell, file) in COMPLETIONS {
-        contents.insert(format!("completions/{file}"), printed(&["completions", shell])?);
+        contents.insert(
+            format!("completions/{file}"),
+            printed(&["completions", shell])?,
+        );
     }
     Ok(contents)
 }
@@ -118,12 +127,19 @@ fn try_out(name: &str, archive: &[u8]) -> Result<()> {
         let text = File::open(folder.join(path)).and_then(std::io::read_to_string);
         path.ends_with(".toml") && text.is_ok_and(|text| text.contains("[[pipeline]]"))
     };
-    let configs: Vec<_> = files_under(&folder, "configs")?.into_iter().filter(is_config).collect();
+    let configs: Vec<_> = files_under(&folder, "configs")?
+        .into_iter()
+        .filter(is_config)
+        .collect();
     ensure!(!configs.is_empty(), "it has no configs");
     for config in &configs {
         let mut test = Command::new(folder.join(PROGRAM));
-        capture(test.current_dir(&folder).args(["test", config])).with_context(|| format!("the tests of {config} fail"))?;
+        capture(test.current_dir(&folder).args(["test", config]))
+            .with_context(|| format!("the tests of {config} fail"))?;
     }
-    eprintln!("dist: the tests of {} configs pass in the unpacked archive", configs.len());
+    eprintln!(
+        "dist: the tests of {} configs pass in the unpacked archive",
+        configs.len()
+    );
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod cargo;
 mod dist;
 mod kafka;
+mod languages;
 mod plugins;
 mod toolchain;
 
@@ -40,7 +41,7 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Check formatting and run Clippy
+    /// Check formatting, and run each language's linter and type checker
     Lint,
     /// Write a release archive and its checksum to target/dist
     Dist {
@@ -82,7 +83,11 @@ fn run(task: Task) -> Result<()> {
         }
         Task::Plugins { check: false } => plugins::build(),
         Task::Plugins { check: true } => plugins::check(),
-        Task::Lint => cargo::lint().and_then(|()| plugins::lint()),
+        Task::Lint => {
+            cargo::lint()?;
+            plugins::lint()?;
+            languages::lint()
+        }
         Task::Dist { binary, profile } => dist::build(binary, &profile),
         Task::Bench { args } => cargo::bench(&args),
     }

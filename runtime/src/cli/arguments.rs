@@ -8,6 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use super::reset::parse_target;
 use crate::config::{JsonPointer, check_brokers, check_topic_name};
 use crate::tools::reset::Target;
+use crate::tools::scaffold::Language;
 
 /// Runs Kafka records through WebAssembly stages, in session order and exactly once.
 #[derive(Parser)]
@@ -19,6 +20,8 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Invocation {
+    /// Start a project: a plugin with its SDK, a config and a test
+    New(New),
     #[command(flatten)]
     WithConfig(Box<Command>),
     /// Run the tests that a config holds, with no broker or network
@@ -35,6 +38,10 @@ pub enum Command {
     Run(Run),
     /// Validate a config and its plugins, without Kafka
     Check(Common),
+    /// Run each stage's build command, to make its plugin
+    Build(Common),
+    /// Rebuild and reload on save, run typed lines without Kafka, and show each stage's result
+    Dev(Dev),
     /// Write lines to a topic, and wait until Kafka has them all
     Send(Send),
     /// Print a topic's committed records
@@ -59,6 +66,8 @@ impl Command {
         match self {
             Self::Run(Run { common, .. })
             | Self::Check(common)
+            | Self::Build(common)
+            | Self::Dev(Dev { common, .. })
             | Self::Send(Send { common, .. })
             | Self::Tail(Tail { common, .. }) => common,
             Self::Reset(Reset { chosen, .. })
@@ -79,6 +88,16 @@ pub struct Common {
 }
 
 #[derive(Args)]
+pub struct New {
+    /// A new or empty folder
+    #[arg(value_name = "DIR")]
+    pub folder: PathBuf,
+    /// The plugin's language
+    #[arg(long, value_enum, ignore_case = true)]
+    pub lang: Language,
+}
+
+#[derive(Args)]
 pub struct Run {
     #[command(flatten)]
     pub common: Common,
@@ -92,6 +111,17 @@ pub struct Run {
     /// reaches topics that no pipeline reads, and exit
     #[arg(long, value_name = "FILE")]
     pub input: Option<PathBuf>,
+    #[command(flatten)]
+    pub lines: Lines,
+}
+
+#[derive(Args)]
+pub struct Dev {
+    #[command(flatten)]
+    pub common: Common,
+    /// Also rebuild when this file or folder changes
+    #[arg(long, value_name = "PATH")]
+    pub watch: Vec<PathBuf>,
     #[command(flatten)]
     pub lines: Lines,
 }
@@ -181,7 +211,7 @@ pub struct OneSession {
     pub session: OsString,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Lines {
     /// Key each line by this JSON pointer [default: the pipeline's JSON session]
     #[arg(long, value_name = "/POINTER")]

@@ -2,8 +2,10 @@
 
 mod arguments;
 mod describe;
+mod dev;
 mod input;
 mod logging;
+mod project;
 mod records;
 mod reset;
 mod run;
@@ -24,17 +26,18 @@ use crate::topics::kafka::{Cluster, Inspection};
 
 pub fn main() -> ! {
     let result = match Arguments::parse().invocation {
+        Invocation::New(arguments) => project::new(&arguments),
         Invocation::Test(arguments) => test::test(&arguments),
         Invocation::Completions { shell } => describe::completions(shell),
         Invocation::Schema => describe::schema(),
         Invocation::WithConfig(command) => load(command.common()).and_then(|config| {
-        logging::hide(&config.secrets);
-        logging::start()?;
-        tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?
-            .block_on(execute(*command, config))
-    }),
+            logging::hide(&config.secrets);
+            logging::start()?;
+            tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()?
+                .block_on(execute(*command, config))
+        }),
     };
     let code = match result {
         Ok(()) => 0,
@@ -78,8 +81,11 @@ fn load(common: &Common) -> anyhow::Result<Config> {
 }
 
 async fn execute(command: Command, config: Config) -> anyhow::Result<()> {
-    // These two report them together with the plugins' problems.
-    if !matches!(command, Command::Run(_) | Command::Check(_)) {
+    // These report them together with the plugins' problems.
+    if !matches!(
+        command,
+        Command::Run(_) | Command::Check(_) | Command::Dev(_)
+    ) {
         let problems = Settings::problems(&config.kafka);
         anyhow::ensure!(problems.is_empty(), Problems(problems));
     }
@@ -100,6 +106,8 @@ async fn execute(command: Command, config: Config) -> anyhow::Result<()> {
             );
             Ok(())
         }
+        Command::Build(common) => project::build(&common.config, &config),
+        Command::Dev(arguments) => dev::dev(&arguments, &config).await,
         Command::Send(arguments) => send::send(arguments, &config).await,
         Command::Tail(arguments) => tail::tail(&arguments, &config),
         Command::Reset(arguments) => reset::reset(arguments, &config).await,

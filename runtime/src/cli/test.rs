@@ -6,8 +6,8 @@ use anyhow::ensure;
 use humantime::format_duration;
 
 use super::{Usage, arguments, logging};
-use crate::config::cases::Test;
 use crate::config;
+use crate::config::cases::Test;
 use crate::text::{Printable, shortened};
 use crate::tools::test::{DiffLine, Fault, Runner, Verdict};
 
@@ -21,18 +21,26 @@ const RED: &str = "31";
 pub fn test(arguments: &arguments::Test) -> anyhow::Result<()> {
     let (config, all) = config::load_with_tests(&arguments.common.config)?;
     logging::hide(&config.secrets);
-logging::start()?;
+    logging::start()?;
     let path = arguments.common.config.display();
     super::require_pipeline(&arguments.common, &config)?;
     ensure!(
         !all.is_empty(),
-        Usage(format!("{path} has no tests\n  help: add a [[test]] with a name, send = [\"VALUE\"] and expect.outputs = [\"VALUE\"]"))
+        Usage(format!(
+            "{path} has no tests\n  help: add a [[test]] with a name, send = [\"VALUE\"] and expect.outputs = [\"VALUE\"]"
+        ))
     );
     let filter = arguments.filter.join(" ");
-    let chosen: Vec<_> = all.iter().filter(|test| test.name.contains(&filter)).collect();
+    let chosen: Vec<_> = all
+        .iter()
+        .filter(|test| test.name.contains(&filter))
+        .collect();
     ensure!(
         !chosen.is_empty(),
-        Usage(format!("no test in {path} has {filter:?} in its name\n  help: leave it out to run all {}", all.len()))
+        Usage(format!(
+            "no test in {path} has {filter:?} in its name\n  help: leave it out to run all {}",
+            all.len()
+        ))
     );
 
     let mut runner = Runner::new(config)?;
@@ -48,7 +56,10 @@ logging::start()?;
     }
     let (passed, skipped) = (chosen.len() - failed, all.len() - chosen.len());
     let skipped = (skipped > 0).then(|| format!(", {skipped} filtered out"));
-    print(&format!("\n{passed} passed, {failed} failed{}", skipped.unwrap_or_default()));
+    print(&format!(
+        "\n{passed} passed, {failed} failed{}",
+        skipped.unwrap_or_default()
+    ));
     ensure!(failed == 0, "{failed} of {} tests failed", chosen.len());
     Ok(())
 }
@@ -66,8 +77,13 @@ struct Report {
 impl Report {
     fn verdict(&self, test: &Test, verdict: &Verdict) {
         let has_passed = verdict.faults.is_empty();
-        let word = if has_passed { self.paint(GREEN, "ok  ") } else { self.paint(RED, "FAIL") };
-        let took = (!verdict.simulated.is_zero()).then(|| format!(" ({} simulated)", format_duration(verdict.simulated)));
+        let word = if has_passed {
+            self.paint(GREEN, "ok  ")
+        } else {
+            self.paint(RED, "FAIL")
+        };
+        let took = (!verdict.simulated.is_zero())
+            .then(|| format!(" ({} simulated)", format_duration(verdict.simulated)));
         print(&format!("{word} {}{}", test.name, took.unwrap_or_default()));
         verdict.faults.iter().for_each(|fault| self.fault(fault));
 
@@ -80,7 +96,10 @@ impl Report {
             print("\n  the end of the log:");
         }
         for line in &verdict.log[verdict.log.len() - shown..] {
-            print(&format!("  {}", shortened(&self.safe(line), LOG_LINE_BYTES)));
+            print(&format!(
+                "  {}",
+                shortened(&self.safe(line), LOG_LINE_BYTES)
+            ));
         }
         if !has_passed {
             print("");
@@ -88,12 +107,20 @@ impl Report {
     }
 
     fn fault(&self, fault: &Fault) {
-        print(&format!("\n  {}\n  --> {}", self.safe(&fault.message), fault.place));
+        print(&format!(
+            "\n  {}\n  --> {}",
+            self.safe(&fault.message),
+            fault.place
+        ));
         for line in &fault.diff {
             print(&match line {
                 DiffLine::Same(text) => format!("           {}", self.safe(text)),
-                DiffLine::Expected(text) => self.paint(GREEN, &format!("  expected {}", self.safe(text))),
-                DiffLine::Actual(text) => self.paint(RED, &format!("       got {}", self.safe(text))),
+                DiffLine::Expected(text) => {
+                    self.paint(GREEN, &format!("  expected {}", self.safe(text)))
+                }
+                DiffLine::Actual(text) => {
+                    self.paint(RED, &format!("       got {}", self.safe(text)))
+                }
             });
         }
         if let Some(help) = &fault.help {
@@ -106,6 +133,10 @@ impl Report {
     }
 
     fn paint(&self, colour: &str, text: &str) -> String {
-        if self.has_colour { format!("\x1b[{colour}m{text}\x1b[0m") } else { text.to_owned() }
+        if self.has_colour {
+            format!("\x1b[{colour}m{text}\x1b[0m")
+        } else {
+            text.to_owned()
+        }
     }
 }

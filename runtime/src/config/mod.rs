@@ -4,8 +4,8 @@
 //! table for a key is what makes it known. A reader that meets a bad value reports it and carries
 //! on, so that one run finds every problem.
 
-pub mod cases;
 mod canary;
+pub mod cases;
 mod certificates;
 mod client;
 mod credentials;
@@ -98,7 +98,11 @@ fn load_source(source: &Source, host: &Host) -> Result<Config, Problems> {
     Ok(read_source(source, host, Purpose::Run)?.0)
 }
 
-fn read_source(source: &Source, host: &Host, purpose: Purpose) -> Result<(Config, Vec<Test>), Problems> {
+fn read_source(
+    source: &Source,
+    host: &Host,
+    purpose: Purpose,
+) -> Result<(Config, Vec<Test>), Problems> {
     thread::scope(|scope| {
         let loader = thread::Builder::new()
             .stack_size(STACK_BYTES)
@@ -113,7 +117,11 @@ fn read_source(source: &Source, host: &Host, purpose: Purpose) -> Result<(Config
     })
 }
 
-fn read_document(source: &Source, host: &Host, purpose: Purpose) -> Result<(Config, Vec<Test>), Problems> {
+fn read_document(
+    source: &Source,
+    host: &Host,
+    purpose: Purpose,
+) -> Result<(Config, Vec<Test>), Problems> {
     let document = syntax::parse(source)?;
     let reader = Reader::new(source, host, purpose);
     let mut tests = Vec::new();
@@ -130,7 +138,9 @@ fn read_document(source: &Source, host: &Host, purpose: Purpose) -> Result<(Conf
             .unzip();
         wiring::check(&reader, &wirings);
         if root.optional("test").is_some() && purpose == Purpose::Test {
-            tests = reader.in_tests(Expansion::Off, || cases::read_all(root, &pipelines, &defined));
+            tests = reader.in_tests(Expansion::Off, || {
+                cases::read_all(root, &pipelines, &defined)
+            });
         }
         (kafka, runtime, upstreams, pipelines)
     });

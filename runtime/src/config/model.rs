@@ -209,6 +209,7 @@ pub struct Stage {
     pub plugin: PluginSource,
     /// The `plugin` line, for errors found when the plugin is loaded.
     pub place: Place,
+    pub build: Option<Build>,
     /// A JSON object.
     pub settings: String,
     /// Per attempt. Default: 30s.
@@ -246,6 +247,16 @@ pub struct Canary {
     pub settings: Option<String>,
     /// Hundredths of a percent of the sessions.
     pub basis_points: u16,
+}
+
+/// How `wasmill build` makes a stage's plugin.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Build {
+    /// For `sh -c`, exactly as it was written.
+    pub command: String,
+    /// The config file's, where the command runs.
+    pub folder: PathBuf,
+    pub plugin: PathBuf,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

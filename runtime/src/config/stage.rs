@@ -11,7 +11,7 @@ use super::quantity::{TICK, parse_count};
 use super::reader::Written;
 use super::runtime::{MIN_MEMORY, MemoryBudget};
 use super::table::Table;
-use super::{PluginSource, Route, Stage, canary, check_topic_name, settings, upstream};
+use super::{Build, PluginSource, Route, Stage, canary, check_topic_name, settings, upstream};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_ATTEMPTS: u32 = 10;
@@ -39,6 +39,9 @@ pub fn read(
     let plugin = table
         .required("plugin", r#"add plugin = "PATH.wasm" or "builtin:NAME""#)
         .and_then(plugin);
+    let build = table
+        .optional("build")
+        .and_then(|field| build(field, plugin.as_ref()));
     let settings = table.optional("settings").map(settings::to_json);
     let timeout = table
         .optional("timeout")
@@ -70,6 +73,7 @@ pub fn read(
         name: name?.value,
         plugin: plugin.value,
         place: plugin.place,
+        build,
         settings: settings.unwrap_or_else(|| "{}".to_owned()),
         timeout: timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.value),
         retry,
@@ -90,6 +94,27 @@ pub fn plugin(field: Field<'_>) -> Option<Written<PluginSource>> {
         (_, Some(name)) => Ok(PluginSource::Builtin(name.to_owned())),
         (path, None) => Ok(PluginSource::File(field.reader.source.resolve(path))),
     })
+}
+
+/// Placeholders are left to the shell, so that a variable's value is never read as a command.
+fn build(field: Field<'_>, plugin: Option<&Written<PluginSource>>) -> Option<Build> {
+    let help = r#"write a shell command that writes the plugin to "$WASMILL_OUTPUT""#;
+    let Some(command) = field.value().as_str() else {
+        field.report_type("a string", help);
+        return None;
+    };
+    match &plugin?.value {
+        _ if command.trim().is_empty() => field.report("build has no command", help),
+        PluginSource::Builtin(_) => field.report("a built-in plugin needs no build", "remove it"),
+        PluginSource::File(path) => {
+            return Some(Build {
+                command: command.to_owned(),
+                folder: field.reader.source.resolve(""),
+                plugin: path.clone(),
+            });
+        }
+    }
+    None
 }
 
 fn retry(table: &mut Table<'_>) -> RetryPolicy {

@@ -126,7 +126,9 @@ impl<'a> Table<'a> {
 
     /// Whether it has a key that has not been asked for so far.
     pub fn has_unknown_keys(&self) -> bool {
-        self.fields.iter().any(|field| !self.known.contains(&field.key))
+        self.fields
+            .iter()
+            .any(|field| !self.known.contains(&field.key))
     }
 
     fn path_to(&self, key: &str) -> String {

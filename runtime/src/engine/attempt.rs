@@ -80,6 +80,9 @@ impl Chain {
                     failure.reason
                 ))),
             };
+            if let Some(observe) = self.plan.observer {
+                observe(&stage.name, &step.call, &outcome);
+            }
             let draft = step.call.state.take();
             let result = match outcome {
                 Outcome::Succeeded(outputs) => effects.accept(step, outputs),

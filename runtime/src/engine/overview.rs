@@ -42,6 +42,9 @@ impl Overview {
     /// Whether no timer is due or firing at this moment.
     pub fn has_no_due_timers(&self) -> bool {
         let now_ms = clock::alarm_ms();
-        self.0.plans().iter().all(|plan| plan.has_fired_timers_before(now_ms))
+        self.0
+            .plans()
+            .iter()
+            .all(|plan| plan.has_fired_timers_before(now_ms))
     }
 }

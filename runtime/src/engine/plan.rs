@@ -14,7 +14,7 @@ use super::assignment::Assignment;
 use super::commit::ToCommit;
 use super::gauge::Gauge;
 use super::lease::Lease;
-use super::stages::Stages;
+use super::stages::{Observer, Stages};
 use super::version::Version;
 use crate::config::{Config, Pipeline};
 use crate::limits;
@@ -35,6 +35,7 @@ pub struct Plan {
     /// The stages that hold state here, or have had the means to. A reload may drop none of them.
     pub(super) stateful_stages: Mutex<BTreeSet<String>>,
     pub may_keep_state: bool,
+    pub observer: Option<Observer>,
     pub store: Arc<Store>,
     pub workers: usize,
     pub drain_timeout: Duration,
@@ -63,7 +64,11 @@ impl Plan {
         destinations: Destinations,
         to_commit: UnboundedSender<ToCommit>,
     ) -> Self {
-        let may_keep_state = stages.may_keep_state;
+        let Stages {
+            may_keep_state,
+            observer,
+            ..
+        } = stages;
         let version = Version::new(config, pipeline, stages, destinations, None);
         Self {
             pipeline: pipeline.clone(),
@@ -71,6 +76,7 @@ impl Plan {
             stateful_stages: Mutex::new(version.stateful_stages().collect()),
             versions: watch::Sender::new(Arc::new(version)),
             may_keep_state,
+            observer,
             store,
             workers: config.runtime.workers,
             owned: Mutex::default(),

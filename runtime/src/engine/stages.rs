@@ -4,13 +4,17 @@ use std::sync::Arc;
 
 use super::version::{StagePlan, Version};
 use crate::config::{Config, Pipeline, Problem, Problems, Stage};
-use crate::sandbox::{Pool, Sandbox};
+use crate::sandbox::{Call, Outcome, Pool, Sandbox};
+
+/// Is shown each attempt as it ends, with its stage's name.
+pub type Observer = fn(&str, &Call, &Outcome);
 
 /// One pipeline's, in the order of its chain.
 pub struct Stages {
     pub(super) pools: Vec<StagePools>,
     /// Whether the pipeline has dedup, or a plugin that imports state or timers.
     pub may_keep_state: bool,
+    pub observer: Option<Observer>,
 }
 
 pub struct StagePools {
@@ -31,7 +35,9 @@ impl Stages {
     }
 
     pub fn pools(&self) -> impl Iterator<Item = &Arc<Pool>> {
-        self.pools.iter().flat_map(|pools| [&pools.first].into_iter().chain(&pools.canary))
+        self.pools
+            .iter()
+            .flat_map(|pools| [&pools.first].into_iter().chain(&pools.canary))
     }
 
     /// A stage that is the same in its pipeline's `running` version keeps its instances.
@@ -56,6 +62,7 @@ impl Stages {
                 may_keep_state: pipeline.dedup.is_some()
                     || pools.iter().any(StagePools::keep_state),
                 pools,
+                observer: None,
             });
         }
         if problems.is_empty() {

@@ -42,9 +42,15 @@ struct Exit(u32);
 
 /// The error says why the module is no command.
 pub fn link(engine: &Engine, module: &Module) -> wasmtime::Result<InstancePre<Host>> {
-    let takes_nothing = |entry: wasmtime::FuncType| entry.params().len() + entry.results().len() == 0;
-    let entry = module.get_export(ENTRY).and_then(|export| export.func().cloned());
-    wasmtime::ensure!(entry.is_some_and(takes_nothing), "it exports no function {ENTRY}");
+    let takes_nothing =
+        |entry: wasmtime::FuncType| entry.params().len() + entry.results().len() == 0;
+    let entry = module
+        .get_export(ENTRY)
+        .and_then(|export| export.func().cloned());
+    wasmtime::ensure!(
+        entry.is_some_and(takes_nothing),
+        "it exports no function {ENTRY}"
+    );
     let has_memory = matches!(module.get_export(MEMORY), Some(ExternType::Memory(_)));
     wasmtime::ensure!(has_memory, "it does not export its {MEMORY}");
 
@@ -53,22 +59,39 @@ pub fn link(engine: &Engine, module: &Module) -> wasmtime::Result<InstancePre<Ho
     linker.allow_shadowing(true);
     linker.func_wrap(WASI, "fd_write", write)?;
     // wasmtime's own takes a status above 125 for a trap.
-    linker.func_wrap(WASI, "proc_exit", |status: u32| -> wasmtime::Result<()> { Err(Exit(status).into()) })?;
+    linker.func_wrap(WASI, "proc_exit", |status: u32| -> wasmtime::Result<()> {
+        Err(Exit(status).into())
+    })?;
     // wasmtime's own log a warning each time, outside the call's limit on logging.
     linker.func_wrap(WASI, "sock_accept", |_: i32, _: i32, _: i32| NOT_A_SOCKET)?;
-    linker.func_wrap(WASI, "sock_recv", |_: i32, _: i32, _: i32, _: i32, _: i32, _: i32| NOT_A_SOCKET)?;
-    linker.func_wrap(WASI, "sock_send", |_: i32, _: i32, _: i32, _: i32, _: i32| NOT_A_SOCKET)?;
+    linker.func_wrap(
+        WASI,
+        "sock_recv",
+        |_: i32, _: i32, _: i32, _: i32, _: i32, _: i32| NOT_A_SOCKET,
+    )?;
+    linker.func_wrap(
+        WASI,
+        "sock_send",
+        |_: i32, _: i32, _: i32, _: i32, _: i32| NOT_A_SOCKET,
+    )?;
     linker.func_wrap(WASI, "sock_shutdown", |_: i32, _: i32| NOT_A_SOCKET)?;
     linker.instantiate_pre(module)
 }
 
-pub async fn instantiate(code: &InstancePre<Host>, store: &mut Store<Host>) -> wasmtime::Result<Entry> {
+pub async fn instantiate(
+    code: &InstancePre<Host>,
+    store: &mut Store<Host>,
+) -> wasmtime::Result<Entry> {
     let instance = code.instantiate_async(&mut *store).await?;
     instance.get_typed_func(store, ENTRY)
 }
 
 /// Answers as a component would. The instance can never be run again.
-pub async fn run(entry: &Entry, store: &mut Store<Host>, value: Option<&[u8]>) -> wasmtime::Result<Result<Vec<Output>, Failure>> {
+pub async fn run(
+    entry: &Entry,
+    store: &mut Store<Host>,
+    value: Option<&[u8]>,
+) -> wasmtime::Result<Result<Vec<Output>, Failure>> {
     let (host, value) = (store.data_mut(), value.unwrap_or_default());
     host.limiter.hold(value.len())?;
     let stage = &host.blueprint.stage;
@@ -100,7 +123,10 @@ pub async fn run(entry: &Entry, store: &mut Store<Host>, value: Option<&[u8]>) -
     let reason = host.end_log();
     let reason = reason.unwrap_or_else(|| format!("the command exited with status {status}"));
     Ok(Err(match status {
-        TRANSIENT_STATUS => Failure::Transient(Retry { reason, after_ms: None }),
+        TRANSIENT_STATUS => Failure::Transient(Retry {
+            reason,
+            after_ms: None,
+        }),
         _ => Failure::Permanent(reason),
     }))
 }
@@ -108,7 +134,9 @@ pub async fn run(entry: &Entry, store: &mut Store<Host>, value: Option<&[u8]>) -
 impl Process {
     fn new(wasi: &mut WasiCtxBuilder) -> Box<Self> {
         let mut wasi = wasi.build_p1();
-        wasi.ctx().table.set_max_capacity(limits::INSTANCE_RESOURCES);
+        wasi.ctx()
+            .table
+            .set_max_capacity(limits::INSTANCE_RESOURCES);
         let stdout = Vec::new();
         Box::new(Self { wasi, stdout })
     }
@@ -116,18 +144,28 @@ impl Process {
 
 /// A module's start function may use WASI before there is a message, and gets an empty process.
 fn process(host: &mut Host) -> &mut Process {
-    host.process.get_or_insert_with(|| Process::new(&mut bare_wasi()))
+    host.process
+        .get_or_insert_with(|| Process::new(&mut bare_wasi()))
 }
 
 /// Takes the place of WASI's `fd_write`, whose streams cannot reach the instance's limiter.
-fn write(mut caller: Caller<'_, Host>, descriptor: u32, pieces: u32, count: u32, written: u32) -> wasmtime::Result<i32> {
+fn write(
+    mut caller: Caller<'_, Host>,
+    descriptor: u32,
+    pieces: u32,
+    count: u32,
+    written: u32,
+) -> wasmtime::Result<i32> {
     if !matches!(descriptor, 1 | 2) {
         return Ok(BAD_DESCRIPTOR);
     }
     if count > MAX_PIECES {
         return Ok(INVALID);
     }
-    let Some(memory) = caller.get_export(MEMORY).and_then(|export| export.into_memory()) else {
+    let Some(memory) = caller
+        .get_export(MEMORY)
+        .and_then(|export| export.into_memory())
+    else {
         return Ok(BAD_ADDRESS);
     };
     let (memory, host) = memory.data_and_store_mut(&mut caller);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use humantime::format_duration;
 use wasmill_core::retry::FailureKind;
-use wasmtime::Store;
+use wasmtime::{Store, WasmBacktrace};
 
 use super::bindings::{self, wasmill::plugin::types::Failure as GuestFailure};
 use super::budget::Reservation;
@@ -240,7 +240,22 @@ fn explain(error: &wasmtime::Error, last_words: Option<String>) -> Stopped {
             .unwrap_or_default();
         Failure::new(
             FailureKind::Crash,
-            &format!("the plugin trapped: {cause}{printed}"),
+            &format!("the plugin trapped: {cause}{printed}{}", stack_trace(error)),
         )
     })
+}
+
+/// The functions that were running, innermost first. Empty if the plugin was stripped of their names.
+fn stack_trace(error: &wasmtime::Error) -> String {
+    // Only its display demangles names. Each line ends in MODULE!FUNCTION.
+    let shown = error
+        .downcast_ref::<WasmBacktrace>()
+        .map(ToString::to_string)
+        .unwrap_or_default();
+    let names = shown
+        .lines()
+        .skip(1)
+        .filter_map(|line| Some(line.split_once('!')?.1));
+    let names = names.filter(|name| !name.starts_with("<wasm function"));
+    names.flat_map(|name| ["\n    at ", name]).collect()
 }

@@ -12,7 +12,8 @@ use wasi_preview1_component_adapter_provider::{
 };
 use wasmtime::component::{Component, Linker};
 use wasmtime::{Engine, InstancePre, Module};
-use wit_component::ComponentEncoder;
+use wit_component::{ComponentEncoder, StringEncoding};
+use wit_parser::Resolve;
 
 use super::bindings::StagePre;
 use super::command;
@@ -29,6 +30,10 @@ macro_rules! builtins {
 const BUILTINS: &[(&str, &[u8])] = builtins![
     "deliver", "fault", "llm", "match", "nlu", "template", "validate"
 ];
+const WIT: &str = include_str!("../../../guest-sdk/wit/plugin.wit");
+/// As the export section spells it: its length, the name, and the mark of a function.
+const HANDLE_EXPORT: &[u8] = b"\x23wasmill:plugin/handler@0.1.0#handle\0";
+
 const WORLD_FIX: &str = "build it with a wasmill SDK, or from the world `stage` in plugin.wit, or as a command for WASI preview 1 (wasip1)";
 
 #[derive(Clone)]
@@ -144,7 +149,9 @@ impl Plugin {
     fn compile_command(engine: &Engine, bytes: &[u8]) -> Result<Self, Refusal> {
         let module = Module::from_binary(engine, bytes).map_err(invalid)?;
         let code = command::link(engine, &module).map_err(|error| {
-            wrong_world(format!("it is a core module with no world embedded, and no WASI command either: {error:#}"))
+            wrong_world(format!(
+                "it is a core module with no world embedded, and no WASI command either: {error:#}"
+            ))
         })?;
         Ok(Self {
             keeps_state: false,
@@ -203,18 +210,33 @@ fn read(path: &Path) -> Result<Vec<u8>, Refusal> {
     }
 }
 
-/// Makes a component of a core module that embeds its world, as compilers leave it.
-/// `None` if it embeds none.
+/// Makes a component of a core module that embeds its world, or that exports the handler by its
+/// canonical name, as the Go and C SDKs do. `None` for any other module.
 fn wrap_module(module: &[u8]) -> Result<Option<Vec<u8>>, Refusal> {
     let (stripped, _) = wit_component::metadata::decode(module).map_err(invalid)?;
-    if stripped.is_none() {
-        return Ok(None);
-    }
-    ComponentEncoder::default()
-        .module(module)
-        .and_then(|encoder| encoder.adapter(ADAPTER_NAME, ADAPTER)?.encode())
+    let exports_handler = || memchr::memmem::find(module, HANDLE_EXPORT).is_some();
+    let wrap = |module: &[u8]| {
+        ComponentEncoder::default()
+            .module(module)?
+            .adapter(ADAPTER_NAME, ADAPTER)?
+            .encode()
+    };
+    let component = match stripped {
+        Some(_) => wrap(module),
+        None if exports_handler() => with_our_world(module).and_then(|module| wrap(&module)),
+        None => return Ok(None),
+    };
+    component
         .map(Some)
         .map_err(|error| wrong_world(format!("{error:#}")))
+}
+
+fn with_our_world(module: &[u8]) -> anyhow::Result<Vec<u8>> {
+    let (mut resolve, mut module) = (Resolve::new(), module.to_vec());
+    let package = resolve.push_str("plugin.wit", WIT)?;
+    let world = resolve.select_world(&[package], Some("stage"))?;
+    wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
+    Ok(module)
 }
 
 fn invalid(error: impl std::fmt::Display) -> Refusal {

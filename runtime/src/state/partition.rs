@@ -77,7 +77,9 @@ impl PartitionState {
     }
 
     fn is_broken(&self) -> bool {
-        self.stored.as_ref().is_some_and(|(disk, _)| disk.is_broken())
+        self.stored
+            .as_ref()
+            .is_some_and(|(disk, _)| disk.is_broken())
     }
 
     fn on_disk<T>(&self, work: impl FnOnce(&Table) -> anyhow::Result<T>) -> anyhow::Result<T> {
@@ -221,7 +223,8 @@ impl PartitionState {
             schedule.horizon().clone()
         };
         let until_ms = now_ms + LOOK_AHEAD_MS;
-        let mut found: Vec<_> = self.on_disk(|table| table.due(&from, until_ms).take(PAGE + 1).collect())?;
+        let mut found: Vec<_> =
+            self.on_disk(|table| table.due(&from, until_ms).take(PAGE + 1).collect())?;
         let horizon = if found.len() > PAGE {
             found.swap_remove(PAGE)
         } else {

@@ -98,7 +98,11 @@ impl Store {
         is_current: impl Fn(SyncPoint) -> bool,
     ) -> anyhow::Result<Arc<PartitionState>> {
         let Some(folder) = &self.folder else {
-            return Ok(Arc::new(PartitionState::new(None, self.shared.clone(), None)));
+            return Ok(Arc::new(PartitionState::new(
+                None,
+                self.shared.clone(),
+                None,
+            )));
         };
         let mut current = self.disk.lock();
         let earlier = self.open.lock().remove(&partition);

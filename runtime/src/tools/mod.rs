@@ -1,9 +1,12 @@
 //! What commands do to a pipeline from outside the engine.
 
 mod batch;
+pub mod build;
 mod latest;
 pub mod reset;
+pub mod scaffold;
 pub mod session;
+pub mod sources;
 mod standing;
 mod sweep;
 pub mod test;

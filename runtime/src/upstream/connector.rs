@@ -180,7 +180,11 @@ pub struct Stream {
 impl Connection for Stream {
     fn connected(&self) -> Connected {
         let connected = Connected::new().proxy(self.is_forwarded);
-        if self.is_h2 { connected.negotiated_h2() } else { connected }
+        if self.is_h2 {
+            connected.negotiated_h2()
+        } else {
+            connected
+        }
     }
 }
 

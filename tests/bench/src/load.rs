@@ -12,7 +12,7 @@ use wasmill::topics::kafka::client::{Outgoing, Writer};
 use crate::bench::Bench;
 use crate::workload::Workload;
 
-const SENTENCES: &[&str] = &[
+pub const SENTENCES: &[&str] = &[
     "I need a table for four people tomorrow evening, somewhere quiet near the old harbour, please.",
     "Can you move my flight to Thursday morning and keep the aisle seat that I had before?",
     "The parcel was meant to arrive on Monday, but the tracking page has not changed since Friday.",

@@ -5,6 +5,7 @@ mod backlog;
 mod bare;
 mod bench;
 mod check;
+mod languages;
 mod latency;
 mod load;
 mod peer;
@@ -84,7 +85,7 @@ fn main() -> Result<()> {
     let names: Vec<_> = WORKLOADS
         .iter()
         .map(|workload| workload.name)
-        .chain([swap::NAME])
+        .chain([swap::NAME, languages::NAME])
         .collect();
     ensure!(
         names.iter().any(|name| wanted(name)),
@@ -113,6 +114,10 @@ fn main() -> Result<()> {
     }
     if wanted(swap::NAME) && peers.contains(&Peer::Wasmill) {
         swap::run(&mut bench, options.scale)?;
+    }
+    drop(bench);
+    if wanted(languages::NAME) && peers.contains(&Peer::Wasmill) {
+        languages::run(&std::env::current_exe()?.with_file_name("wasmill"))?;
     }
     Ok(())
 }

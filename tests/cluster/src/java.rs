@@ -71,7 +71,8 @@ fn fetch(cache: &Path, jars: &Path) -> Result<()> {
     }
 }
 
-fn cache_folder() -> Result<PathBuf> {
+/// For what development fetches and builds. It is safe to delete.
+pub fn cache_folder() -> Result<PathBuf> {
     let base = env::var_os("XDG_CACHE_HOME")
         .map(PathBuf::from)
         .filter(|path| path.is_absolute())

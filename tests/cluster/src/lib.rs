@@ -14,7 +14,7 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 pub use broker::Broker;
-pub use java::{KAFKA_VERSION, jars, tool};
+pub use java::{KAFKA_VERSION, cache_folder, jars, tool};
 pub use options::Options;
 pub use port::free_port;
 pub use process::{Process, Signal, output_of};

@@ -17,7 +17,9 @@ const DEPTH: usize = 4;
 
 pub fn gather(host: &str) -> Result<String> {
     let mut libraries = dependencies("Cargo.toml", host, |name| name == "wasmill")?;
-    libraries.extend(dependencies("plugins/Cargo.toml", "wasm32-wasip2", |_| true)?);
+    libraries.extend(dependencies("plugins/Cargo.toml", "wasm32-wasip2", |_| {
+        true
+    })?);
 
     let mut notices = String::from("wasmill is built from these libraries.\n\n");
     let mut texts = BTreeMap::<String, BTreeSet<&str>>::new();
@@ -49,21 +51,31 @@ fn dependencies(
     let nodes: BTreeMap<_, _> = items(&metadata["resolve"]["nodes"]).map(by_id).collect();
 
     let members = items(&metadata["workspace_members"]).map(text);
-    let mut pending: Vec<_> = members.filter(|id| is_chosen(text(&packages[id]["name"]))).collect();
+    let mut pending: Vec<_> = members
+        .filter(|id| is_chosen(text(&packages[id]["name"])))
+        .collect();
     let mut reached = BTreeSet::new();
     while let Some(id) = pending.pop() {
         if reached.insert(id) {
-            let is_needed = |dependency: &&Value| items(&dependency["dep_kinds"]).any(|kind| kind["kind"] != "dev");
+            let is_needed = |dependency: &&Value| {
+                items(&dependency["dep_kinds"]).any(|kind| kind["kind"] != "dev")
+            };
             let needed = items(&nodes[id]["deps"]).filter(is_needed);
             pending.extend(needed.map(|dependency| text(&dependency["pkg"])));
         }
     }
-    let published = reached.iter().map(|id| packages[id]).filter(|package| !package["source"].is_null());
+    let published = reached
+        .iter()
+        .map(|id| packages[id])
+        .filter(|package| !package["source"].is_null());
     let describe = |package: &Value| {
         let name = format!("{} {}", text(&package["name"]), text(&package["version"]));
-        let licence = package["license"].as_str().unwrap_or("see its licence file");
+        let licence = package["license"]
+            .as_str()
+            .unwrap_or("see its licence file");
         let folder = Path::new(text(&package["manifest_path"])).parent();
-        let folder = folder.with_context(|| format!("`cargo metadata` gave no folder for {name}"))?;
+        let folder =
+            folder.with_context(|| format!("`cargo metadata` gave no folder for {name}"))?;
         Ok((name, (licence.to_owned(), folder.to_owned())))
     };
     published.map(describe).collect()

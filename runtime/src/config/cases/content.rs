@@ -16,17 +16,31 @@ const FORMS: [&str; 8] = [
 ];
 
 /// What to send, where null is the inner `None`.
-pub fn bytes<'a>(parent: &Table<'a>, field: Field<'a>, scope: &Scope<'_>) -> Option<Option<Vec<u8>>> {
+pub fn bytes<'a>(
+    parent: &Table<'a>,
+    field: Field<'a>,
+    scope: &Scope<'_>,
+) -> Option<Option<Vec<u8>>> {
     match content(parent, field, scope)? {
         Content::Exact(bytes) => Some(bytes),
         Content::Json(json) => {
             // JSON text goes out as it was written.
-            let written = field.entries().first().and_then(|form| form.value().as_str());
-            Some(Some(written.map_or_else(|| json.to_string(), str::to_owned).into()))
+            let written = field
+                .entries()
+                .first()
+                .and_then(|form| form.value().as_str());
+            Some(Some(
+                written
+                    .map_or_else(|| json.to_string(), str::to_owned)
+                    .into(),
+            ))
         }
         Content::Has(_) | Content::Contains(_) => {
             let message = format!("{} must be given whole here", field.label());
-            field.report(message, "has and contains are for expectations; use json or a string");
+            field.report(
+                message,
+                "has and contains are for expectations; use json or a string",
+            );
             None
         }
     }
@@ -36,7 +50,10 @@ pub fn bytes<'a>(parent: &Table<'a>, field: Field<'a>, scope: &Scope<'_>) -> Opt
 pub fn some_bytes<'a>(parent: &Table<'a>, field: Field<'a>, scope: &Scope<'_>) -> Option<Vec<u8>> {
     let bytes = bytes(parent, field, scope)?;
     if bytes.is_none() {
-        field.report(format!("{} cannot be null here", field.label()), "write a string");
+        field.report(
+            format!("{} cannot be null here", field.label()),
+            "write a string",
+        );
     }
     bytes
 }
@@ -54,12 +71,16 @@ pub fn content<'a>(parent: &Table<'a>, field: Field<'a>, scope: &Scope<'_>) -> O
     let given = field.entries();
     if !given.iter().any(|entry| FORMS.contains(&entry.key)) {
         let forms = FORMS.join(", ");
-        let help = format!("write {label}.json = {{ ... }} for a JSON object; the forms are {forms}");
+        let help =
+            format!("write {label}.json = {{ ... }} for a JSON object; the forms are {forms}");
         field.report(format!("{label} is a table, but of no known form"), help);
         return None;
     }
     parent.inner(&label, field, "a table", |table| {
-        let forms: Vec<_> = FORMS.iter().filter_map(|form| table.optional(form)).collect();
+        let forms: Vec<_> = FORMS
+            .iter()
+            .filter_map(|form| table.optional(form))
+            .collect();
         let times = table.optional("times");
         if let [first, second, ..] = forms[..] {
             let message = format!("{label} has both {} and {}", first.key, second.key);
@@ -84,14 +105,29 @@ fn read_form(form: Field<'_>, times: Option<Field<'_>>, scope: &Scope<'_>) -> Op
         "has" => return json(form).map(Content::Has),
         "contains" => return part(form).map(Content::Contains),
         "null" if form.value().as_bool() == Some(true) => return Some(Content::Exact(None)),
-        "null" => return refuse("null can only be true", "write null = true, or give a value"),
+        "null" => {
+            return refuse(
+                "null can only be true",
+                "write null = true, or give a value",
+            );
+        }
         "hex" => match from_hex(text(form)?) {
             Some(bytes) => bytes,
-            None => return refuse("this is not hex", r#"write two digits a byte, as in "ff00""#),
+            None => {
+                return refuse(
+                    "this is not hex",
+                    r#"write two digits a byte, as in "ff00""#,
+                );
+            }
         },
         "base64" => match BASE64_STANDARD.decode(text(form)?) {
             Ok(bytes) => bytes,
-            Err(_) => return refuse("this is not base64", "use the standard alphabet, with padding"),
+            Err(_) => {
+                return refuse(
+                    "this is not base64",
+                    "use the standard alphabet, with padding",
+                );
+            }
         },
         "repeat" => {
             let (piece, times) = (text(form)?, usize::try_from(number(times?)?).ok()?);
@@ -116,7 +152,10 @@ fn read_form(form: Field<'_>, times: Option<Field<'_>>, scope: &Scope<'_>) -> Op
 pub fn part(field: Field<'_>) -> Option<Vec<u8>> {
     let part = text(field)?;
     if part.is_empty() {
-        field.report("any text contains the empty text", "write the part to look for");
+        field.report(
+            "any text contains the empty text",
+            "write the part to look for",
+        );
         return None;
     }
     Some(part.into())

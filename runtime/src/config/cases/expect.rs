@@ -15,7 +15,9 @@ const LEVELS: [&str; 4] = ["debug", "info", "warn", "error"];
 pub fn read(table: &mut Table<'_>, scope: &Scope<'_>) -> Expect {
     let outputs = list(table, "outputs", |table, item| output(table, item, scope));
     let dead_letters = list(table, "dead_letters", |table, item| {
-        table.inner("dead_letters", item, "a table", |table| dead_letter(table, scope))
+        table.inner("dead_letters", item, "a table", |table| {
+            dead_letter(table, scope)
+        })
     });
     let requests = list(table, "requests", |table, item| {
         table.inner("requests", item, "a table", |table| request(table, scope))
@@ -24,7 +26,10 @@ pub fn read(table: &mut Table<'_>, scope: &Scope<'_>) -> Expect {
         table.inner("state", item, "a table", |table| state(table, scope))?
     });
     let logs = list(table, "logs", |table, item| log(table, item, scope));
-    for field in ["state", "logs"].into_iter().filter_map(|key| table.optional(key)) {
+    for field in ["state", "logs"]
+        .into_iter()
+        .filter_map(|key| table.optional(key))
+    {
         if field.items().is_some_and(|items| items.is_empty()) {
             let message = format!("an empty list of {} checks nothing", field.key);
             field.report(message, "add an item, or remove the list");
@@ -49,7 +54,11 @@ struct Parts<'t, 'a> {
 impl<'t, 'a> Parts<'t, 'a> {
     fn of(table: &'t mut Table<'a>, scope: &'t Scope<'t>) -> Self {
         let parts = Vec::new();
-        Self { table, scope, parts }
+        Self {
+            table,
+            scope,
+            parts,
+        }
     }
 
     fn with(
@@ -60,14 +69,20 @@ impl<'t, 'a> Parts<'t, 'a> {
         if let Some(field) = self.table.optional(key) {
             let place = field.place();
             let pattern = read(self.table, field);
-            self.parts.extend(pattern.map(|pattern| Part { key, place, pattern }));
+            self.parts.extend(pattern.map(|pattern| Part {
+                key,
+                place,
+                pattern,
+            }));
         }
         self
     }
 
     fn content(self, key: &'static str) -> Self {
         let scope = self.scope;
-        self.with(key, |table, field| content(table, field, scope).map(Pattern::Content))
+        self.with(key, |table, field| {
+            content(table, field, scope).map(Pattern::Content)
+        })
     }
 
     fn number(self, key: &'static str) -> Self {
@@ -80,10 +95,17 @@ impl<'t, 'a> Parts<'t, 'a> {
 
     fn record(self) -> Self {
         let scope = self.scope;
-        self.content("key").content("value").with("headers", |table, field| {
-            let coverage = field.items().map_or(Coverage::LastOfName, |_| Coverage::All);
-            Some(Pattern::Entries(entries(table, field, scope, content), coverage))
-        })
+        self.content("key")
+            .content("value")
+            .with("headers", |table, field| {
+                let coverage = field
+                    .items()
+                    .map_or(Coverage::LastOfName, |_| Coverage::All);
+                Some(Pattern::Entries(
+                    entries(table, field, scope, content),
+                    coverage,
+                ))
+            })
     }
 
     fn finish(self) -> Item {
@@ -103,7 +125,11 @@ fn shorthand(item: Field<'_>, key: &'static str, pattern: Pattern) -> Item {
     let place = item.place();
     Item {
         place: place.clone(),
-        parts: vec![Part { key, place, pattern }],
+        parts: vec![Part {
+            key,
+            place,
+            pattern,
+        }],
     }
 }
 
@@ -112,7 +138,13 @@ fn output<'a>(parent: &Table<'a>, field: Field<'a>, scope: &Scope<'_>) -> Option
         Some(value) => (None, shorthand(field, "value", exactly(value))),
         None => parent.inner("outputs", field, "a string or a table", |table| {
             let topic = table.optional("topic");
-            (topic, Parts::of(table, scope).record().number("timestamp_ms").finish())
+            (
+                topic,
+                Parts::of(table, scope)
+                    .record()
+                    .number("timestamp_ms")
+                    .finish(),
+            )
         })?,
     };
     let topic = match topic {
@@ -121,7 +153,10 @@ fn output<'a>(parent: &Table<'a>, field: Field<'a>, scope: &Scope<'_>) -> Option
             scope.one_of(topic, "output or route topic", written)
         }
         None => {
-            let last = scope.pipelines().rev().find_map(|pipeline| pipeline.output.clone());
+            let last = scope
+                .pipelines()
+                .rev()
+                .find_map(|pipeline| pipeline.output.clone());
             if last.is_none() && scope.pipelines.is_some() {
                 let help = r#"give the pipeline an output, or add topic = "TOPIC" for a route"#;
                 field.report("no pipeline has an output", help);
@@ -129,7 +164,10 @@ fn output<'a>(parent: &Table<'a>, field: Field<'a>, scope: &Scope<'_>) -> Option
             last
         }
     };
-    Some(Output { topic: topic?, item })
+    Some(Output {
+        topic: topic?,
+        item,
+    })
 }
 
 fn stage_name(field: Field<'_>, pipeline: Option<&str>, scope: &Scope<'_>) -> Option<String> {
@@ -142,7 +180,9 @@ fn stage_name(field: Field<'_>, pipeline: Option<&str>, scope: &Scope<'_>) -> Op
 fn dead_letter(table: &mut Table<'_>, scope: &Scope<'_>) -> Item {
     Parts::of(table, scope)
         .name("stage", |field| stage_name(field, None, scope))
-        .with("error", |_, field| Some(Pattern::Content(Content::Contains(part(field)?))))
+        .with("error", |_, field| {
+            Some(Pattern::Content(Content::Contains(part(field)?)))
+        })
         .number("attempts")
         .content("session")
         .content("timer")
@@ -160,8 +200,12 @@ fn request(table: &mut Table<'_>, scope: &Scope<'_>) -> Item {
         .content("path")
         .with("headers", |table, field| {
             let mut headers = entries(table, field, scope, content);
-            headers.iter_mut().for_each(|(name, _)| name.make_ascii_lowercase());
-            let coverage = field.items().map_or(Coverage::LastOfName, |_| Coverage::EachOfName);
+            headers
+                .iter_mut()
+                .for_each(|(name, _)| name.make_ascii_lowercase());
+            let coverage = field
+                .items()
+                .map_or(Coverage::LastOfName, |_| Coverage::EachOfName);
             Some(Pattern::Entries(headers, coverage))
         })
         .content("body")
@@ -177,10 +221,15 @@ fn state(table: &mut Table<'_>, scope: &Scope<'_>) -> Option<State> {
     });
     let stage = table.optional("stage");
     let stage = stage.and_then(|field| stage_name(field, pipeline.as_deref(), scope));
-    let says_nothing = table.optional("values").or(table.optional("timers")).is_none();
+    let says_nothing = table
+        .optional("values")
+        .or(table.optional("timers"))
+        .is_none();
     if says_nothing && !table.has_unknown_keys() {
         let help = "add values or timers; values = {} checks that there are none";
-        table.reader.report(&table.place, "this item checks nothing", help);
+        table
+            .reader
+            .report(&table.place, "this item checks nothing", help);
     }
     let item = Parts::of(table, scope)
         .with("values", |table, field| {
@@ -210,11 +259,17 @@ fn log<'a>(parent: &Table<'a>, field: Field<'a>, scope: &Scope<'_>) -> Option<It
     parent.inner("logs", field, "a string or a table", |table| {
         let level = |field: Field<'_>| {
             let level = field.checked(&format!("write one of {}", LEVELS.join(", ")), |text| {
-                LEVELS.contains(&text).then_some(()).ok_or("not a level".to_owned())
+                LEVELS
+                    .contains(&text)
+                    .then_some(())
+                    .ok_or("not a level".to_owned())
             });
             Some(level?.value)
         };
-        Parts::of(table, scope).name("level", level).with("text", |_, field| logged(field)).finish()
+        Parts::of(table, scope)
+            .name("level", level)
+            .with("text", |_, field| logged(field))
+            .finish()
     })
 }
 

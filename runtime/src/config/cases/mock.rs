@@ -15,21 +15,31 @@ pub fn read_all(table: &mut Table<'_>, scope: &Scope<'_>) -> Vec<(String, Vec<Re
     for mock in mocks.unwrap_or_default() {
         check_known(mock, mock.key, "upstream", scope.upstreams.iter().copied());
         if mock.items().is_some_and(|items| items.is_empty()) {
-            mock.report("the list of replies is empty", "add one, such as { status = 200 }");
+            mock.report(
+                "the list of replies is empty",
+                "add one, such as { status = 200 }",
+            );
         }
         let key = format!("mock.{}", mock.label());
         let read = |item| table.inner(&key, item, "a table", |table| reply(table, scope))?;
-        all.push((mock.key.to_owned(), items(mock).into_iter().filter_map(read).collect()));
+        all.push((
+            mock.key.to_owned(),
+            items(mock).into_iter().filter_map(read).collect(),
+        ));
     }
     all
 }
 
 fn reply(table: &mut Table<'_>, scope: &Scope<'_>) -> Option<Reply> {
-    let [status, headers, body, delay, fail, method, path] =
-        ["status", "headers", "body", "delay", "fail", "method", "path"].map(|key| table.optional(key));
+    let [status, headers, body, delay, fail, method, path] = [
+        "status", "headers", "body", "delay", "fail", "method", "path",
+    ]
+    .map(|key| table.optional(key));
     let response = Answer::Response {
         status: status.and_then(read_status).unwrap_or_default(),
-        headers: headers.map(|field| read_headers(table, field, scope)).unwrap_or_default(),
+        headers: headers
+            .map(|field| read_headers(table, field, scope))
+            .unwrap_or_default(),
         body: body
             .and_then(|field| content::some_bytes(table, field, scope))
             .unwrap_or_default()
@@ -38,7 +48,9 @@ fn reply(table: &mut Table<'_>, scope: &Scope<'_>) -> Option<Reply> {
     let reply = Reply {
         method: method.and_then(read_method),
         path: path.and_then(read_path),
-        delay: delay.and_then(|field| field.duration(TICK)).map_or_else(Default::default, |delay| delay.value),
+        delay: delay
+            .and_then(|field| field.duration(TICK))
+            .map_or_else(Default::default, |delay| delay.value),
         answer: fail.map_or(Some(response), read_failure)?,
     };
     let (idle, why) = match reply.answer {
@@ -50,7 +62,10 @@ fn reply(table: &mut Table<'_>, scope: &Scope<'_>) -> Option<Reply> {
         ),
     };
     for field in idle.into_iter().flatten() {
-        field.report_key(format!("{} means nothing here: {why}", field.key), "remove it");
+        field.report_key(
+            format!("{} means nothing here: {why}", field.key),
+            "remove it",
+        );
     }
     Some(reply)
 }
@@ -65,9 +80,14 @@ fn read_failure(field: Field<'_>) -> Option<Answer> {
 }
 
 fn read_status(field: Field<'_>) -> Option<StatusCode> {
-    let code = u16::try_from(number(field)?).ok().filter(|code| (200..600).contains(code));
+    let code = u16::try_from(number(field)?)
+        .ok()
+        .filter(|code| (200..600).contains(code));
     if code.is_none() {
-        field.report("this is not the status of a response", "write one from 200 to 599");
+        field.report(
+            "this is not the status of a response",
+            "write one from 200 to 599",
+        );
     }
     StatusCode::from_u16(code?).ok()
 }
@@ -92,9 +112,15 @@ fn read_headers<'a>(table: &Table<'a>, field: Field<'a>, scope: &Scope<'_>) -> H
     let mut headers = HeaderMap::new();
     for (name, value) in content::entries(table, field, scope, content::some_bytes) {
         let refuse = |why: &str, help: &str| {
-            field.report(format!("the header \"{}\" {why}", name.escape_ascii()), help);
+            field.report(
+                format!("the header \"{}\" {why}", name.escape_ascii()),
+                help,
+            );
         };
-        match (HeaderName::from_bytes(&name), HeaderValue::from_bytes(&value)) {
+        match (
+            HeaderName::from_bytes(&name),
+            HeaderValue::from_bytes(&value),
+        ) {
             (Ok(name), _) if is_hop_by_hop(name.as_str()) || name == header::CONTENT_LENGTH => {
                 refuse("is the mock's to set", "remove it");
             }
@@ -103,7 +129,10 @@ fn read_headers<'a>(table: &Table<'a>, field: Field<'a>, scope: &Scope<'_>) -> H
                     refuse("is one too many", "remove it");
                 }
             }
-            _ => refuse("is not valid in HTTP", "give it a plain name, and one line of text"),
+            _ => refuse(
+                "is not valid in HTTP",
+                "give it a plain name, and one line of text",
+            ),
         }
     }
     headers

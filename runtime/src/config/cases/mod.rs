@@ -28,7 +28,11 @@ pub struct Scope<'a> {
     room: Cell<usize>,
 }
 
-pub fn read_all(root: &mut Table<'_>, pipelines: &[Option<Pipeline>], upstreams: &[&str]) -> Vec<Test> {
+pub fn read_all(
+    root: &mut Table<'_>,
+    pipelines: &[Option<Pipeline>],
+    upstreams: &[&str],
+) -> Vec<Test> {
     let scope = Scope {
         pipelines: pipelines.iter().map(Option::as_ref).collect(),
         upstreams,
@@ -48,7 +52,9 @@ fn test(table: &mut Table<'_>, scope: &Scope<'_>, names: &mut Vec<Written<String
         .and_then(|field| {
             field.checked("write one line that says what the test shows", |name| {
                 let is_a_line = !name.trim().is_empty() && !name.contains(char::is_control);
-                is_a_line.then_some(()).ok_or("it is not a line of text".to_owned())
+                is_a_line
+                    .then_some(())
+                    .ok_or("it is not a line of text".to_owned())
             })
         });
     names.extend(name.clone());
@@ -63,7 +69,10 @@ fn test(table: &mut Table<'_>, scope: &Scope<'_>, names: &mut Vec<Written<String
             report("this test expects nothing", help);
         }
         // What `init` logs needs no record.
-        if steps.iter().all(|step| step.send.is_empty() && step.expect.logs.is_empty()) {
+        if steps
+            .iter()
+            .all(|step| step.send.is_empty() && step.expect.logs.is_empty())
+        {
             report("this test sends nothing", r#"add send = ["VALUE"]"#);
         }
     }
@@ -170,7 +179,10 @@ fn check_known<'n>(
         None if known.is_empty() => "remove it; the config has none".to_owned(),
         None => format!("name one of {}", known.join(", ")),
     };
-    field.report(format!("the config has no {what} {:?}", shorten(name)), help);
+    field.report(
+        format!("the config has no {what} {:?}", shorten(name)),
+        help,
+    );
     false
 }
 
@@ -183,7 +195,10 @@ fn list<'a, T>(
     let field = table.optional(key)?;
     Some(Listed {
         place: field.place(),
-        items: items(field).into_iter().filter_map(|item| read(table, item)).collect(),
+        items: items(field)
+            .into_iter()
+            .filter_map(|item| read(table, item))
+            .collect(),
     })
 }
 

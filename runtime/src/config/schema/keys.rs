@@ -27,6 +27,7 @@ const KAFKA: &[Key] = &[
 const RUNTIME: &[Key] = &[
     key("memory", Size, "Shared by all plugin instances; calls wait for room. Default: half of the machine's or container's memory."),
     key("workers", Count, "Threads that run stages. Default: one per core."),
+    key("watch", Flag, "Whether saving a file reloads it. SIGHUP always does. Default: true."),
     key("drain_timeout", Duration, "Time for running calls to end when a partition is revoked or the process stops. Default: 5s."),
 ];
 
@@ -70,7 +71,9 @@ const DEDUP: &[Key] = &[
 const STAGE: &[Key] = &[
     required("name", Text, "Unique in the pipeline. The stage's state is kept under it."),
     required("plugin", Text, "A Wasm file, relative to the config, or builtin:NAME."),
+    key("build", Text, "The shell command with which `wasmill build` and `wasmill dev` make the plugin. It writes to \"$WASMILL_OUTPUT\"."),
     key("settings", Named(&Anything), "Handed to the plugin as JSON."),
+    key("canary", Table(&[CANARY]), "A second plugin, or other settings, for a share of the sessions."),
     key("timeout", Duration, "The limit on one attempt. Default: 30s."),
     key("retry", Table(&[RETRY]), "How a transient failure is retried, while the session's later records wait."),
     key("concurrency", Count, "Calls in flight in this process. Default: 1000."),
@@ -79,6 +82,13 @@ const STAGE: &[Key] = &[
     key("upstreams", List(&Text), "The upstreams that the plugin may call. Default: none."),
     key("routes", Named(&Text), "Further topics that the plugin may write, each by its name here."),
     key("state_ttl", Duration, "Drops a session's state after this long with no message and no pending timer. Default: never."),
+];
+
+#[rustfmt::skip]
+const CANARY: &[Key] = &[
+    required("percent", Size, "The share of sessions that it takes, from 0 to 100."),
+    key("plugin", Text, "Its code. Default: the stage's."),
+    key("settings", Named(&Anything), "In place of the stage's, not on top of them. Default: the stage's."),
 ];
 
 #[rustfmt::skip]

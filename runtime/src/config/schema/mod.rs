@@ -79,8 +79,12 @@ impl Kind {
             Self::Either(first, second) => json!({"anyOf": [first.schema(), second.schema()]}),
             Self::Table(lists) => {
                 let keys = || lists.iter().copied().flatten();
-                let properties: Map<_, _> = keys().map(|key| (key.name.into(), key.schema())).collect();
-                let required: Vec<_> = keys().filter(|key| key.is_required).map(|key| key.name).collect();
+                let properties: Map<_, _> =
+                    keys().map(|key| (key.name.into(), key.schema())).collect();
+                let required: Vec<_> = keys()
+                    .filter(|key| key.is_required)
+                    .map(|key| key.name)
+                    .collect();
                 json!({
                     "type": "object",
                     "properties": properties,

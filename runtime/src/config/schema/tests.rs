@@ -66,17 +66,27 @@ fn the_schema_and_the_loader_know_the_same_keys() {
     let problems = sample.problems();
     for (path, keys) in sample.tables {
         let marker = format!("unknown key \"?{path}\"");
-        let problem = problems.iter().find(|problem| problem.message.starts_with(&marker));
+        let problem = problems
+            .iter()
+            .find(|problem| problem.message.starts_with(&marker));
         let problem = problem.unwrap_or_else(|| panic!("the loader reads no table at {path}"));
-        let known = problem.help.strip_prefix("remove it; the keys here are ").unwrap();
+        let known = problem
+            .help
+            .strip_prefix("remove it; the keys here are ")
+            .unwrap();
         assert_eq!(
             keys.iter().map(|key| key.name).collect::<BTreeSet<_>>(),
             known.split(", ").collect(),
             "the schema's keys (left) and the loader's differ at {path}; edit config/schema/keys.rs"
         );
     }
-    let wrong_type = problems.iter().find(|problem| problem.message.contains(", not a "));
-    assert_eq!(wrong_type, None, "the schema gives a key a type that the loader refuses");
+    let wrong_type = problems
+        .iter()
+        .find(|problem| problem.message.contains(", not a "));
+    assert_eq!(
+        wrong_type, None,
+        "the schema gives a key a type that the loader refuses"
+    );
 }
 
 #[test]
@@ -95,7 +105,10 @@ fn the_schema_and_the_loader_require_the_same_keys() {
                 ..Sample::default()
             };
             let complaint = format!(" has no {}", key.name);
-            let is_missed = sample.problems().iter().any(|problem| problem.message.ends_with(&complaint));
+            let is_missed = sample
+                .problems()
+                .iter()
+                .any(|problem| problem.message.ends_with(&complaint));
             assert_eq!(key.is_required, is_missed, "{without}");
         }
     }
@@ -106,13 +119,17 @@ fn validate(config: &str) -> Result<(), String> {
     compiler.add_resource("urn:wasmill", json_schema()).unwrap();
     let index = compiler.compile("urn:wasmill", &mut schemas).unwrap();
     let config: Value = toml::from_str(config).unwrap();
-    schemas.validate(&config, index).map_err(|error| format!("{error:#}"))
+    schemas
+        .validate(&config, index)
+        .map_err(|error| format!("{error:#}"))
 }
 
 #[test]
 fn the_shipped_configs_fit_the_schema() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let shipped = fs::read_dir(root.join("../configs")).unwrap().map(|entry| entry.unwrap().path());
+    let shipped = fs::read_dir(root.join("../configs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let mut checked = 0;
     for path in shipped.chain([root.join("src/config/tests/full.toml")]) {
         let text = fs::read_to_string(&path).unwrap_or_default();

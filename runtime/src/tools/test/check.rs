@@ -59,7 +59,8 @@ impl<'a> Check<'a> {
     }
 
     fn plain_list(&mut self, noun: &str, expected: &Listed<Item>, actual: &[Event]) {
-        let (items, events): (Vec<_>, Vec<_>) = (expected.items.iter().collect(), actual.iter().collect());
+        let (items, events): (Vec<_>, Vec<_>) =
+            (expected.items.iter().collect(), actual.iter().collect());
         let whose = String::new();
         self.list(&Label { noun, whose }, &expected.place, &items, &events);
     }
@@ -73,7 +74,11 @@ impl<'a> Check<'a> {
             topics.entry(topic).or_default().1.push(event);
         }
         for (topic, (items, events)) in topics {
-            let is_read = self.config.pipelines.iter().any(|pipeline| pipeline.input == topic);
+            let is_read = self
+                .config
+                .pipelines
+                .iter()
+                .any(|pipeline| pipeline.input == topic);
             if !is_read || !items.is_empty() {
                 let (noun, whose) = ("output", format!(" on {topic}"));
                 self.list(&Label { noun, whose }, &expected.place, &items, &events);
@@ -87,10 +92,17 @@ impl<'a> Check<'a> {
         let agree = |(item, event): &(&&Item, &&Event)| matches(item, event);
         let start = items.iter().zip(events).take_while(agree).count();
         let (rest, came) = (&items[start..], &events[start..]);
-        let end = rest.iter().rev().zip(came.iter().rev()).take_while(agree).count();
+        let end = rest
+            .iter()
+            .rev()
+            .zip(came.iter().rev())
+            .take_while(agree)
+            .count();
         let (rest, came) = (&rest[..rest.len() - end], &came[..came.len() - end]);
 
-        let differing = (start + 1..).zip(rest.iter().zip(came)).filter(|(_, pair)| !agree(pair));
+        let differing = (start + 1..)
+            .zip(rest.iter().zip(came))
+            .filter(|(_, pair)| !agree(pair));
         for (number, (item, event)) in differing.take(SHOWN_ITEMS) {
             self.item(&format!("{noun} {number}{whose}"), item, event);
         }
@@ -98,13 +110,21 @@ impl<'a> Check<'a> {
             return;
         }
         let paired = rest.len().min(came.len());
-        let missing = rest[paired..].iter().map(|item| DiffLine::Expected(self.show.item(item)));
-        let extra = came[paired..].iter().map(|event| DiffLine::Actual(self.show.event(event)));
+        let missing = rest[paired..]
+            .iter()
+            .map(|item| DiffLine::Expected(self.show.item(item)));
+        let extra = came[paired..]
+            .iter()
+            .map(|event| DiffLine::Actual(self.show.event(event)));
         let mut diff: Vec<_> = missing.chain(extra).take(SHOWN_ITEMS).collect();
         let hidden = items.len().abs_diff(events.len()) - diff.len();
         diff.extend((hidden > 0).then(|| DiffLine::Same(format!("and {hidden} more"))));
         let plural = if items.len() == 1 { "" } else { "s" };
-        let message = format!("expected {} {noun}{plural}{whose}, but got {}", items.len(), events.len());
+        let message = format!(
+            "expected {} {noun}{plural}{whose}, but got {}",
+            items.len(),
+            events.len()
+        );
         let place = rest.get(paired).map_or(place, |item| &item.place);
         self.faults.push(Fault::new(place, message, diff));
     }
@@ -113,12 +133,15 @@ impl<'a> Check<'a> {
         for part in item.parts.iter().filter(|part| !part_matches(part, event)) {
             let diff = event.get(part.key).map(|fact| self.show.diff(part, fact));
             let message = format!("{what} differs in its {}", part.key);
-            self.faults.push(Fault::new(&part.place, message, diff.unwrap_or_default()));
+            self.faults
+                .push(Fault::new(&part.place, message, diff.unwrap_or_default()));
         }
     }
 
     fn state(&mut self, expected: &State) {
-        let is_chosen = |chosen: &Option<String>, name: &str| chosen.as_ref().is_none_or(|chosen| chosen == name);
+        let is_chosen = |chosen: &Option<String>, name: &str| {
+            chosen.as_ref().is_none_or(|chosen| chosen == name)
+        };
         let sessions = self.journal.sessions.lock();
         let mut found = Vec::new();
         for pipeline in &self.config.pipelines {
@@ -135,10 +158,14 @@ impl<'a> Check<'a> {
             let stages: Vec<_> = found.iter().map(|state| &state.stage).collect();
             let message = format!("{what} is kept by several stages: {stages:?}");
             let fault = Fault::new(&expected.item.place, message, Vec::new());
-            return self.faults.push(fault.with_help("add a stage, and a pipeline if they share a name"));
+            return self
+                .faults
+                .push(fault.with_help("add a stage, and a pipeline if they share a name"));
         }
         let StageState { values, timers, .. } = found.pop().unwrap_or_default();
-        let values = values.iter().map(|(name, value)| Header::new(name, Some(value)));
+        let values = values
+            .iter()
+            .map(|(name, value)| Header::new(name, Some(value)));
         let event = Event(vec![
             ("values", Fact::Entries(values.collect())),
             ("timers", Fact::Names(timers.into_keys().collect())),
@@ -148,7 +175,10 @@ impl<'a> Check<'a> {
 
     fn logs(&mut self, items: &[Item], lines: &[Event]) {
         let mut unseen = lines.iter();
-        let Some(item) = items.iter().find(|item| !unseen.any(|line| matches(item, line))) else {
+        let Some(item) = items
+            .iter()
+            .find(|item| !unseen.any(|line| matches(item, line)))
+        else {
             return;
         };
         let message = if lines.iter().any(|line| matches(item, line)) {
@@ -157,6 +187,7 @@ impl<'a> Check<'a> {
             "no plugin logged this during the step"
         };
         let diff = vec![DiffLine::Expected(self.show.item(item))];
-        self.faults.push(Fault::new(&item.place, message.to_owned(), diff));
+        self.faults
+            .push(Fault::new(&item.place, message.to_owned(), diff));
     }
 }

@@ -12,13 +12,18 @@ pub fn matches(item: &Item, event: &Event) -> bool {
 
 pub fn part_matches(part: &Part, event: &Event) -> bool {
     match (&part.pattern, event.get(part.key)) {
-        (Pattern::Content(content), Some(Fact::Bytes(bytes))) => content_matches(content, bytes.as_deref()),
+        (Pattern::Content(content), Some(Fact::Bytes(bytes))) => {
+            content_matches(content, bytes.as_deref())
+        }
         (Pattern::Number(expected), Some(Fact::Number(actual))) => expected == actual,
         (Pattern::Names(expected), Some(Fact::Names(actual))) => expected == actual,
         (Pattern::Entries(expected, coverage), Some(Fact::Entries(actual))) => {
             let (expected, actual) = line_up(expected, *coverage, actual);
             expected.len() == actual.len()
-                && expected.iter().zip(actual).all(|(expected, actual)| entry_matches(expected, actual))
+                && expected
+                    .iter()
+                    .zip(actual)
+                    .all(|(expected, actual)| entry_matches(expected, actual))
         }
         _ => false,
     }
@@ -31,13 +36,21 @@ pub fn entry_matches((name, content): &Entry, actual: &Header) -> bool {
 }
 
 /// The entries that must agree one by one.
-pub fn line_up<'a>(expected: &'a [Entry], coverage: Coverage, all: &'a [Header]) -> (Vec<&'a Entry>, Vec<&'a Header>) {
+pub fn line_up<'a>(
+    expected: &'a [Entry],
+    coverage: Coverage,
+    all: &'a [Header],
+) -> (Vec<&'a Entry>, Vec<&'a Header>) {
     let mut expected: Vec<_> = expected.iter().collect();
     if coverage == Coverage::All {
         return (expected, all.iter().collect());
     }
     expected.sort_by_key(|(name, _)| name);
-    let is_named = |header: &&Header| expected.binary_search_by_key(&&header.name, |(name, _)| name).is_ok();
+    let is_named = |header: &&Header| {
+        expected
+            .binary_search_by_key(&&header.name, |(name, _)| name)
+            .is_ok()
+    };
     let mut actual: Vec<_> = all.iter().filter(is_named).collect();
     if coverage == Coverage::LastOfName {
         actual.reverse();
@@ -52,7 +65,9 @@ pub fn line_up<'a>(expected: &'a [Entry], coverage: Coverage, all: &'a [Header])
 fn content_matches(content: &Content, actual: Option<&[u8]>) -> bool {
     match content {
         Content::Exact(expected) => expected.as_deref() == actual,
-        Content::Contains(part) => actual.is_some_and(|actual| memchr::memmem::find(actual, part).is_some()),
+        Content::Contains(part) => {
+            actual.is_some_and(|actual| memchr::memmem::find(actual, part).is_some())
+        }
         Content::Json(expected) | Content::Has(expected) => {
             let is_partial = matches!(content, Content::Has(_));
             parse(actual).is_some_and(|actual| seen_as(expected, actual, is_partial) == *expected)
@@ -68,7 +83,9 @@ pub fn parse(bytes: Option<&[u8]>) -> Option<Value> {
 /// fields. An object that lacks a field keeps its others, among which a diff may show the one meant.
 pub fn seen_as(expected: &Value, actual: Value, is_partial: bool) -> Value {
     match (expected, actual) {
-        (Value::Number(wanted), Value::Number(number)) if is_same(wanted, &number) => expected.clone(),
+        (Value::Number(wanted), Value::Number(number)) if is_same(wanted, &number) => {
+            expected.clone()
+        }
         (Value::Array(wanted), Value::Array(items)) => {
             let seen = |(index, item)| match wanted.get(index) {
                 Some(wanted) => seen_as(wanted, item, is_partial),

@@ -54,7 +54,9 @@ impl Mocks {
 
     pub fn set(&self, upstream: &str, replies: &[Reply]) {
         let unused = replies.iter().map(|reply| (reply.clone(), false));
-        self.replies.lock().insert(upstream.to_owned(), Replies(unused.collect()));
+        self.replies
+            .lock()
+            .insert(upstream.to_owned(), Replies(unused.collect()));
     }
 
     pub fn dial(&self, upstream: &str) -> Dial {
@@ -90,7 +92,8 @@ impl Mocks {
         let body = Limited::new(body, STEP_BYTES).collect().await?.to_bytes();
         let (method, path) = (head.method.as_str(), head.uri.to_string());
         let headers = head.headers.iter();
-        let headers = headers.map(|(name, value)| Header::new(name.as_str(), Some(value.as_bytes())));
+        let headers =
+            headers.map(|(name, value)| Header::new(name.as_str(), Some(value.as_bytes())));
         let event = Event(vec![
             ("upstream", Fact::of(&*upstream)),
             ("method", Fact::of(method)),
@@ -98,7 +101,8 @@ impl Mocks {
             ("headers", Fact::Entries(headers.collect())),
             ("body", Fact::of(body)),
         ]);
-        self.journal.note(event, |events, event| events.requests.push(event));
+        self.journal
+            .note(event, |events, event| events.requests.push(event));
 
         let Some(reply) = self.take(&upstream, method, &path) else {
             let path = shortened(&path, SHOWN_PATH_BYTES);
@@ -111,7 +115,12 @@ impl Mocks {
         if !reply.delay.is_zero() {
             tokio::time::sleep(reply.delay).await;
         }
-        let Answer::Response { status, headers, body } = reply.answer else {
+        let Answer::Response {
+            status,
+            headers,
+            body,
+        } = reply.answer
+        else {
             return Err("reset".into());
         };
         let mut response = Response::new(Full::new(body));

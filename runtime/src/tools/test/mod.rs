@@ -84,7 +84,11 @@ impl Runner {
             ..config.clone()
         };
         let sandbox = Sandbox::new(&offline)?;
-        Ok(Self { config, sandbox, stages: Vec::new() })
+        Ok(Self {
+            config,
+            sandbox,
+            stages: Vec::new(),
+        })
     }
 
     /// An error means that no test can run, as when a plugin does not load.
@@ -118,10 +122,11 @@ impl Runner {
 
         self.stages = stages.iter().flat_map(Stages::pools).cloned().collect();
 
-let log = Log::new(Unread);
+        let log = Log::new(Unread);
         let mut pipelines = Vec::new();
         for (stages, pipeline) in stages.into_iter().zip(&config.pipelines) {
-            let connection = log.connect(pipeline, Store::in_memory(pipeline), stages.may_keep_state)?;
+            let connection =
+                log.connect(pipeline, Store::in_memory(pipeline), stages.may_keep_state)?;
             pipelines.push((stages, Recording::wrap(connection, pipeline, journal)));
         }
         let script = Script {
@@ -147,14 +152,17 @@ let log = Log::new(Unread);
 /// Halts the test if it is still running after the limit. Dropping the sender ends the watch.
 fn watch(journal: Arc<Journal>) -> std::io::Result<mpsc::Sender<()>> {
     let (running, ended) = mpsc::channel();
-    thread::Builder::new().name("watchdog".into()).spawn(move || {
-        if ended.recv_timeout(TEST_REAL_TIME) == Err(mpsc::RecvTimeoutError::Timeout) {
-            let limit = humantime::format_duration(TEST_REAL_TIME);
-            journal.halt(
-                format!("the test was still running after {limit} of real time"),
-                "look for a plugin that never returns, or a timer that repeats very often".into(),
-            );
-        }
-    })?;
+    thread::Builder::new()
+        .name("watchdog".into())
+        .spawn(move || {
+            if ended.recv_timeout(TEST_REAL_TIME) == Err(mpsc::RecvTimeoutError::Timeout) {
+                let limit = humantime::format_duration(TEST_REAL_TIME);
+                journal.halt(
+                    format!("the test was still running after {limit} of real time"),
+                    "look for a plugin that never returns, or a timer that repeats very often"
+                        .into(),
+                );
+            }
+        })?;
     Ok(running)
 }

@@ -66,16 +66,22 @@ impl<Out> Recording<Out> {
             let message = write.message.clone();
             if write.topic == TopicSlot::DEAD_LETTERS {
                 let event = dead_letter(message);
-                self.journal.note(event, |events, event| events.dead_letters.push(event));
+                self.journal
+                    .note(event, |events, event| events.dead_letters.push(event));
             } else {
                 let topic = self.destinations[write.topic].name.clone();
-                self.journal.note(output(message), |events, event| events.outputs.push((topic, event)));
+                self.journal.note(output(message), |events, event| {
+                    events.outputs.push((topic, event))
+                });
             }
         }
         for (key, entry) in commit.state {
             if let Ok((_, StateKey::Session(session))) = StateKey::decode(key) {
                 let key = (self.pipeline.clone(), session.into());
-                self.journal.sessions.lock().insert(key, entry.value.clone());
+                self.journal
+                    .sessions
+                    .lock()
+                    .insert(key, entry.value.clone());
             }
         }
     }
@@ -133,7 +139,10 @@ fn dead_letter(mut letter: Message) -> Event {
         ("timer", Fact::Bytes(header("wasmill-timer"))),
         ("key", Fact::Bytes(header("wasmill-key"))),
     ];
-    let added = letter.headers.iter().rposition(|header| header.name == b"wasmill-format");
+    let added = letter
+        .headers
+        .iter()
+        .rposition(|header| header.name == b"wasmill-format");
     letter.headers.truncate(added.unwrap_or_default());
     facts.push(("value", Fact::Bytes(letter.value.filter(|_| !is_null))));
     facts.push(("headers", own(letter.headers)));
@@ -159,14 +168,17 @@ impl LogCapture {
 impl<S: Subscriber> Layer<S> for LogCapture {
     fn on_event(&self, event: &tracing::Event<'_>, _: Context<'_, S>) {
         let (mut text, mut source) = (String::new(), String::new());
-        event.record(&mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
-            "message" => _ = write!(text, "{value:?}"),
-            "stage" | "upstream" => _ = write!(source, "{value:?}: "),
-            _ => {}
-        });
+        event.record(
+            &mut |field: &Field, value: &dyn fmt::Debug| match field.name() {
+                "message" => _ = write!(text, "{value:?}"),
+                "stage" | "upstream" => _ = write!(source, "{value:?}: "),
+                _ => {}
+            },
+        );
         let level = event.metadata().level().as_str().to_ascii_lowercase();
         let seconds = clock::simulated_time().unwrap_or_default().as_secs_f64();
-        self.0.note_line(format!("{seconds:>9.3}s {level:<5} {source}{text}"));
+        self.0
+            .note_line(format!("{seconds:>9.3}s {level:<5} {source}{text}"));
         if event.metadata().target() == PLUGIN_LOG {
             let event = Event(vec![("level", Fact::of(level)), ("text", Fact::of(text))]);
             self.0.note(event, |events, event| events.logs.push(event));

@@ -24,7 +24,8 @@ impl Script<'_> {
     /// Ends at the first step that fails, since the later ones build on it.
     pub async fn play(&self, test: &Test, engine: &Overview) -> Vec<Fault> {
         // The step before the first `[[test.step]]` is often empty, and must not take what `init` logged.
-        let is_empty = |step: &Step| step.send.is_empty() && step.advance.is_none() && step.expect.is_empty();
+        let is_empty =
+            |step: &Step| step.send.is_empty() && step.advance.is_none() && step.expect.is_empty();
         for step in &test.steps {
             for (upstream, replies) in &step.mocks {
                 self.mocks.set(upstream, replies);
@@ -46,7 +47,8 @@ impl Script<'_> {
     async fn act(&self, step: &Step, engine: &Overview) -> Result<(), Box<Fault>> {
         for sent in &step.send {
             self.send(sent);
-            self.settle(step, &sent.place, "this record", engine).await?;
+            self.settle(step, &sent.place, "this record", engine)
+                .await?;
         }
         if let Some(duration) = step.advance {
             let passing = timeout(duration, self.wait_until(&step.place, || false)).await;
@@ -60,7 +62,8 @@ impl Script<'_> {
         let mut message = sent.message.clone();
         let mut pipelines = self.config.pipelines.iter();
         let reader = pipelines.find(|pipeline| pipeline.input == sent.topic);
-        if let Some(SessionSource::Part(RecordPart::Json(pointer))) = reader.map(|reader| &reader.session)
+        if let Some(SessionSource::Part(RecordPart::Json(pointer))) =
+            reader.map(|reader| &reader.session)
             && sent.keyed_by_session
         {
             message.key = json_session(message.value.as_deref().unwrap_or_default(), pointer).ok();
@@ -69,7 +72,13 @@ impl Script<'_> {
     }
 
     /// Waits until no record is unfinished and no timer is due.
-    async fn settle(&self, step: &Step, place: &Place, what: &str, engine: &Overview) -> Result<(), Box<Fault>> {
+    async fn settle(
+        &self,
+        step: &Step,
+        place: &Place,
+        what: &str,
+        engine: &Overview,
+    ) -> Result<(), Box<Fault>> {
         let is_idle = || self.log.drained().now_or_never().is_some() && engine.has_no_due_timers();
         let settled = timeout(step.within, self.wait_until(place, is_idle)).await;
         settled.unwrap_or_else(|_| {
@@ -77,12 +86,18 @@ impl Script<'_> {
             let message = format!("{what} had not finished after {within} of simulated time");
             let help = "a stage that retries for ever, or an upstream that stays down, holds its \
                         session; if it only needs longer, raise the step's within";
-            Err(Fault::new(place, message, Vec::new()).with_help(help).into())
+            Err(Fault::new(place, message, Vec::new())
+                .with_help(help)
+                .into())
         })
     }
 
     /// Looks after each commit, since a sleep between two looks would move the clock.
-    async fn wait_until(&self, place: &Place, condition: impl Fn() -> bool) -> Result<(), Box<Fault>> {
+    async fn wait_until(
+        &self,
+        place: &Place,
+        condition: impl Fn() -> bool,
+    ) -> Result<(), Box<Fault>> {
         loop {
             if let Some((reason, help)) = self.journal.halted() {
                 return Err(Fault::new(place, reason, Vec::new()).with_help(help).into());

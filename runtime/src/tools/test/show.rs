@@ -27,7 +27,11 @@ pub struct Show<'a>(pub &'a Secrets);
 
 impl Show<'_> {
     pub fn item(&self, item: &Item) -> String {
-        table(item.parts.iter().map(|part| format!("{} = {}", part.key, self.pattern(&part.pattern))))
+        table(
+            item.parts
+                .iter()
+                .map(|part| format!("{} = {}", part.key, self.pattern(&part.pattern))),
+        )
     }
 
     /// Leaves out the parts that seldom matter while they are empty.
@@ -42,7 +46,9 @@ impl Show<'_> {
 
     pub fn diff(&self, Part { key, pattern, .. }: &Part, fact: &Fact) -> Vec<DiffLine> {
         match (pattern, fact) {
-            (Pattern::Content(content), Fact::Bytes(bytes)) => self.content_diff(key, content, bytes.as_deref()),
+            (Pattern::Content(content), Fact::Bytes(bytes)) => {
+                self.content_diff(key, content, bytes.as_deref())
+            }
             (Pattern::Entries(expected, coverage), Fact::Entries(actual)) => {
                 let (expected, actual) = line_up(expected, *coverage, actual);
                 self.entries_diff(&expected, &actual)
@@ -57,15 +63,33 @@ impl Show<'_> {
                 let json = seen_as(expected, json, matches!(content, Content::Has(_)));
                 self.lines_diff(&format!("{expected:#}"), &format!("{json:#}"))
             }
-            (Content::Exact(Some(expected)), _, Some(actual)) if expected.len().max(actual.len()) > SHOWN_BYTES => {
-                let lengths = format!("{} bytes expected, and {} came", expected.len(), actual.len());
+            (Content::Exact(Some(expected)), _, Some(actual))
+                if expected.len().max(actual.len()) > SHOWN_BYTES =>
+            {
+                let lengths = format!(
+                    "{} bytes expected, and {} came",
+                    expected.len(),
+                    actual.len()
+                );
                 let (expected, actual) = (self.redacted(expected), self.redacted(actual));
-                let same = expected.iter().zip(&actual).take_while(|(a, b)| a == b).count();
+                let same = expected
+                    .iter()
+                    .zip(&actual)
+                    .take_while(|(a, b)| a == b)
+                    .count();
                 let text = str::from_utf8(&expected).unwrap_or_default();
                 let from = same.saturating_sub(LEAD_BYTES);
-                let from = if text.is_empty() { from } else { text.floor_char_boundary(from) };
+                let from = if text.is_empty() {
+                    from
+                } else {
+                    text.floor_char_boundary(from)
+                };
                 let mut diff = vec![DiffLine::Same(format!("{lengths}; shown from byte {from}"))];
-                diff.extend(pair(key, literal(&expected[from..]), literal(&actual[from..])));
+                diff.extend(pair(
+                    key,
+                    literal(&expected[from..]),
+                    literal(&actual[from..]),
+                ));
                 diff
             }
             _ => pair(key, self.content(content), self.bytes(actual)),
@@ -78,7 +102,10 @@ impl Show<'_> {
         let shown = |header: &Header| line(&header.name, self.bytes(header.value.as_deref()));
         let wanted = expected.iter().map(|entry| {
             let fitting = actual.iter().find(|header| entry_matches(entry, header));
-            fitting.map_or_else(|| line(&entry.0, self.content(&entry.1)), |header| shown(header))
+            fitting.map_or_else(
+                || line(&entry.0, self.content(&entry.1)),
+                |header| shown(header),
+            )
         });
         let got = actual.iter().map(|header| shown(header));
         self.lines_diff(&wanted.collect::<String>(), &got.collect::<String>())
@@ -86,7 +113,9 @@ impl Show<'_> {
 
     fn lines_diff(&self, expected: &str, actual: &str) -> Vec<DiffLine> {
         let (expected, actual) = (self.0.redact(expected), self.0.redact(actual));
-        let diff = TextDiff::configure().timeout(DIFF_TIME).diff_lines(&*expected, &*actual);
+        let diff = TextDiff::configure()
+            .timeout(DIFF_TIME)
+            .diff_lines(&*expected, &*actual);
         let mut lines = Vec::new();
         for group in diff.grouped_ops(CONTEXT_LINES) {
             if !lines.is_empty() {
@@ -112,7 +141,11 @@ impl Show<'_> {
         match pattern {
             Pattern::Content(content) => self.content(content),
             Pattern::Number(number) => number.to_string(),
-            Pattern::Entries(entries, _) => self.pairs(entries.iter().map(|(name, content)| (name, self.content(content)))),
+            Pattern::Entries(entries, _) => self.pairs(
+                entries
+                    .iter()
+                    .map(|(name, content)| (name, self.content(content))),
+            ),
             Pattern::Names(names) => self.names(names),
         }
     }
@@ -121,7 +154,11 @@ impl Show<'_> {
         match fact {
             Fact::Bytes(bytes) => self.bytes(bytes.as_deref()),
             Fact::Number(number) => number.to_string(),
-            Fact::Entries(entries) => self.pairs(entries.iter().map(|entry| (&entry.name, self.bytes(entry.value.as_deref())))),
+            Fact::Entries(entries) => self.pairs(
+                entries
+                    .iter()
+                    .map(|entry| (&entry.name, self.bytes(entry.value.as_deref()))),
+            ),
             Fact::Names(names) => self.names(names),
         }
     }
@@ -145,7 +182,10 @@ impl Show<'_> {
     }
 
     pub fn bytes(&self, bytes: Option<&[u8]>) -> String {
-        bytes.map_or_else(|| "{ null = true }".to_owned(), |bytes| literal(&self.redacted(bytes)))
+        bytes.map_or_else(
+            || "{ null = true }".to_owned(),
+            |bytes| literal(&self.redacted(bytes)),
+        )
     }
 
     fn redacted(&self, bytes: &[u8]) -> Vec<u8> {
@@ -161,7 +201,11 @@ impl Show<'_> {
 /// A TOML value for the bytes, which ends in an ellipsis if they are many.
 fn literal(bytes: &[u8]) -> String {
     let Ok(text) = str::from_utf8(bytes) else {
-        let hex: String = bytes.iter().take(SHOWN_BYTES).map(|byte| format!("{byte:02x}")).collect();
+        let hex: String = bytes
+            .iter()
+            .take(SHOWN_BYTES)
+            .map(|byte| format!("{byte:02x}"))
+            .collect();
         return format!("{{ hex = \"{}\" }}", shortened(&hex, SHOWN_BYTES));
     };
     let text = shortened(text, SHOWN_BYTES);

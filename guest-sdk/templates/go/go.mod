@@ -1,0 +1,7 @@
+module plugin
+
+go 1.26.0
+
+require wasmill v0.0.0
+
+replace wasmill => ./sdk/go

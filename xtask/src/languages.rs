@@ -1,0 +1,121 @@
+//! The SDKs other than Rust's: which of them this machine can test, and their linters.
+
+use std::env;
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use wasmill_languages::Language;
+
+use crate::root;
+use crate::toolchain::{capture, run};
+
+/// Makes a missing toolchain an error.
+const REQUIRE_ALL_VARIABLE: &str = "WASMILL_TEST_ALL";
+
+/// Installs every toolchain that can be had, and returns the languages that have none.
+pub fn install() -> Result<Vec<Language>> {
+    let mut missing = Vec::new();
+    for language in Language::ALL {
+        match language.install() {
+            Err(error) if env::var_os(REQUIRE_ALL_VARIABLE).is_none() => {
+                eprintln!("warning: {error:#}");
+                missing.push(language);
+            }
+            installed => installed?,
+        }
+    }
+    Ok(missing)
+}
+
+pub fn lint() -> Result<()> {
+    let missing = install()?;
+    for language in Language::ALL {
+        match language {
+            _ if missing.contains(&language) => eprintln!("lint: skipped {}", language.name()),
+            Language::Rust => run(&mut command(
+                ".",
+                "rustfmt --check --edition=2024 guest-sdk/templates/rust/src/lib.rs guest-sdk/conformance/rust/src/lib.rs",
+            ))?,
+            Language::C => lint_c()?,
+            Language::Go => lint_go()?,
+            Language::Python => lint_python()?,
+            Language::Js => {
+                run(&mut command(
+                    "guest-sdk",
+                    "npx --no -- eslint --max-warnings 0",
+                ))?;
+                run(&mut command("guest-sdk", "npx --no -- tsc"))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn lint_c() -> Result<()> {
+    let line =
+        "cc -fsyntax-only -std=gnu17 -Wall -Wextra -Werror -Wno-attributes -Ic c/*.c */c/plugin.c";
+    run(command("guest-sdk", "sh -c").arg(line))?;
+    run(&mut command(
+        ".",
+        "guest-sdk/.venv/bin/python-zig fmt --check plugins/examples/cards.zig",
+    ))
+}
+
+fn lint_go() -> Result<()> {
+    let unformatted = capture(&mut command(
+        "guest-sdk",
+        "gofmt -l go templates/go conformance/go",
+    ))?;
+    ensure!(unformatted.is_empty(), "gofmt would change:\n{unformatted}");
+    // From the SDK's folder, where the two plugins find their imports.
+    for target in [
+        "./...",
+        "../templates/go/plugin.go",
+        "../conformance/go/plugin.go",
+    ] {
+        run(command("guest-sdk/go", "go vet")
+            .arg(target)
+            .envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]))?;
+    }
+    run(&mut command("guest-sdk/go", "go vet ./..."))
+}
+
+fn lint_python() -> Result<()> {
+    run(&mut command(".", "guest-sdk/.venv/bin/ruff check"))?;
+    run(&mut command(
+        ".",
+        "guest-sdk/.venv/bin/ruff format --check guest-sdk plugins",
+    ))?;
+    let scratch = tempfile::tempdir()?;
+    let bindings = scratch.path().join("bindings");
+    fs::create_dir(&bindings)?;
+    let generate =
+        "guest-sdk/.venv/bin/componentize-py --wit-path guest-sdk/wit --world stage bindings";
+    run(command(".", generate).arg(&bindings))?;
+    for sources in [
+        "guest-sdk/python/wasmill guest-sdk/templates/python/plugin.py",
+        "guest-sdk/conformance/python/plugin.py plugins/nlu/evaluate.py",
+    ] {
+        let mypy = format!(
+            "guest-sdk/.venv/bin/mypy --strict --python-version 3.14 --follow-imports silent {sources}"
+        );
+        let paths = env::join_paths([&bindings, &root().join("guest-sdk/python")])?;
+        run(command(".", &mypy).env("MYPYPATH", paths))?;
+    }
+    Ok(())
+}
+
+/// `folder`, and a program with a slash in it, start at the top of the repository.
+fn command(folder: &str, line: &str) -> Command {
+    let (program, args) = line.split_once(' ').unwrap_or((line, ""));
+    let mut command = Command::new(if program.contains('/') {
+        root().join(program)
+    } else {
+        program.into()
+    });
+    command
+        .args(args.split_whitespace())
+        .current_dir(root().join(folder));
+    command
+}
