@@ -136,6 +136,7 @@ fn format_1_is_written_as_documented() {
         ("wasmill-session", Some("ada")),
         ("wasmill-key", Some("ada")),
         ("wasmill-timestamp", Some("1767268800000")),
+        ("wasmill-partition", Some("0")),
         ("wasmill-origin", Some(&origin)),
         ("wasmill-timer", None),
         ("wasmill-null-value", Some("true")),

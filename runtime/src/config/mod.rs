@@ -61,7 +61,7 @@ use table::Table;
 const STACK_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Purpose {
+pub enum Purpose {
     Run,
     /// Reads the tests, and nothing that could reach a broker or an upstream.
     Test,

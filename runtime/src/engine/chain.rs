@@ -73,7 +73,7 @@ impl Chain {
                 let id = self
                     .assignment
                     .root_id
-                    .child(offset.cast_unsigned())
+                    .record(offset)
                     .at_stage(effects.version.stages[0].salt);
                 let origin = Origin {
                     partition: self.assignment.partition,

@@ -36,6 +36,7 @@ pub fn compose(
     } = message;
     let id = id.text();
     let timestamp = timestamp_ms.map(|ms| ms.to_string());
+    let partition = origin.partition.to_string();
     let origin = origin
         .offset
         .map(|offset| format!("{}/{}/{offset}", plan.pipeline.input, origin.partition));
@@ -52,6 +53,7 @@ pub fn compose(
         Header::new("wasmill-session", session.as_deref()),
         Header::new("wasmill-key", key.as_deref()),
         Header::new("wasmill-timestamp", timestamp.as_deref().map(str::as_bytes)),
+        Header::new("wasmill-partition", Some(partition.as_bytes())),
         Header::new("wasmill-origin", origin.as_deref().map(str::as_bytes)),
         Header::new("wasmill-timer", timer.as_deref().map(str::as_bytes)),
         Header::new("wasmill-null-value", value.is_none().then_some(b"true")),

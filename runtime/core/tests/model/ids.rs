@@ -9,7 +9,7 @@ fn every_part_of_a_messages_path_changes_its_id() {
             let part = |bit: u8| (path >> bit) & 1;
             let name = |bit| ["a", "b"][usize::from(part(bit))];
             MessageId::of_partition(name(0), name(1), TopicId(part(2).into()), part(3).into())
-                .child(part(4).into())
+                .record(part(4).into())
                 .at_stage(StageSalt::new(name(5)))
                 .child(part(6).into())
         })
@@ -19,9 +19,21 @@ fn every_part_of_a_messages_path_changes_its_id() {
 
 #[test]
 fn ids_stay_the_same_between_releases() {
-    let record = MessageId::of_partition("chat", "chat.in", TopicId(0xfeed), 3).child(42);
+    let record = MessageId::of_partition("chat", "chat.in", TopicId(0xfeed), 3).record(42);
     assert_eq!(
         record.at_stage(StageSalt::new("nlu")).to_string(),
-        "b08b5edd0cefa2cb231e8204b1240590"
+        "05853b90f7b009426edeadc3b2d2ec4a"
     );
+}
+
+#[test]
+fn an_id_leads_back_to_its_record_unless_a_timer_came_between() {
+    let [root, other] =
+        [3, 4].map(|partition| MessageId::of_partition("chat", "chat.in", TopicId(1), partition));
+    let output = root.record(42).at_stage(StageSalt::new("nlu")).child(7);
+    assert_eq!(MessageId::parse(&output.text()), Some(output));
+    assert_eq!(output.offset_in(root), 42);
+    for unrelated in [output.offset_in(other), output.timer("t").offset_in(root)] {
+        assert!(!(0..1 << 40).contains(&unrelated));
+    }
 }

@@ -20,7 +20,7 @@ const ANCHOR: &str = "01 03 0f 776d313a666565643a383a383a333a 01 04 63617274";
 const MARK: &str = "01 80acb7cbb733 8e81d355f7153573277dc0bb15388c50";
 const SESSION: &str = "01 04 63617274 80acb7cbb733 \
     01 05 6974656d73 01 32 \
-    02 06 657870697265 e080bbcbb733 e3f99fb83310dd7602bdaa3d20575807 01 03 616461 02 7b7d \
+    02 06 657870697265 e080bbcbb733 c5b4039a2ebf31773f7717d31f9b0a39 01 03 616461 02 7b7d \
        05 6e75646765 80acb7cbb733 00000000000000000000000000000000 00 00";
 
 fn unhex(text: &str) -> Vec<u8> {
@@ -91,7 +91,7 @@ fn a_mark_of_format_1_is_written_and_read_as_documented() {
 
 #[test]
 fn a_session_of_format_1_is_written_and_read_as_documented() {
-    let record = MessageId::of_partition("chat", "chat.in", TopicId(0xfeed), 3).child(42);
+    let record = MessageId::of_partition("chat", "chat.in", TopicId(0xfeed), 3).record(42);
     let expire = Timer {
         due_ms: NOON_MS + 60_000,
         id: record.at_stage(StageSalt::new("cart")).timer("expire"),

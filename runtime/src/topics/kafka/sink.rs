@@ -169,9 +169,10 @@ impl KafkaSink {
             for write in commit.writes.iter().flatten() {
                 let id = write.id.map(|id| id.text());
                 let record = Outgoing {
-                    // Without a key to keep them together, outputs follow their input's partition.
-                    partition: (ordered && write.message.key.is_none())
-                        .then(|| beside_input(write.topic)),
+                    // With no key to keep a session together, they follow their input's partition.
+                    partition: (write.topic == TopicSlot::DEAD_LETTERS
+                        || (ordered && write.message.key.is_none()))
+                    .then(|| beside_input(write.topic)),
                     last_header: id.as_ref().map(|id| (ID_HEADER, &id[..])),
                     ..Outgoing::from(&write.message)
                 };
