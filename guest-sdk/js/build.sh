@@ -8,7 +8,8 @@ case $(node --version 2>/dev/null) in
     ;;
 esac
 for package in esbuild @bytecodealliance/componentize-js; do
-    node -e 'require.resolve(process.argv[1])' $package 2>/dev/null || missing $package "npm install"
+    node --input-type=module -e 'import.meta.resolve(process.argv[1])' $package 2>/dev/null ||
+        missing $package "npm install"
 done
 
 [ -f plugin.ts ] && default=plugin.ts || default=plugin.js

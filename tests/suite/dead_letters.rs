@@ -111,6 +111,8 @@ fn a_record_whose_dead_letter_cannot_be_written_is_not_committed() {
 #[ignore = "needs Kafka: run `cargo xtask test`"]
 fn format_1_is_written_as_documented() {
     let job = Job::new(1);
+    job.kafka
+        .set_topic_property(&job.input, "retention.ms", "-1");
     let sent = Record::default()
         .keyed("ada")
         .at(1_767_268_800_000)

@@ -75,7 +75,10 @@ fn a_record_with_no_id_is_dead_lettered() {
     assert_eq!(labels(&outcome.outputs), ["a/2"]);
     assert_eq!(outcome.dead_letters.len(), 3);
     for letter in &outcome.dead_letters {
-        assert!(letter.header("wasmill-error").contains("/id"), "{letter:?}");
+        assert!(
+            letter.header("wasmill-error").starts_with("no dedup id: "),
+            "{letter:?}"
+        );
     }
 }
 

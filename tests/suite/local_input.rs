@@ -135,6 +135,6 @@ fn a_line_that_is_not_utf8_is_refused_by_number_after_the_earlier_ones_have_run(
     let mill = local(&pass_through())
         .stdin(b"fine\ncaf\xe9\n")
         .exits_with(1);
-    mill.assert_says("line 2: the line is not UTF-8");
+    mill.assert_says("stdin:2: the line is not UTF-8");
     assert_eq!(mill.total("committed"), 1);
 }

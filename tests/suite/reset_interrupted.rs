@@ -11,7 +11,7 @@ fn with_many_sessions(protocol: Protocol) -> (Job, Config) {
     let job = Job::new(1);
     let config = Config::new(counter().untraced()).quick_failover(protocol);
     job.send((0..SESSIONS).map(|session| Record::of("{}").keyed(format!("s{session}"))));
-    job.drain(&config.clone().without_output());
+    job.drain(&Config::new(counter().untraced().always("drop", true)));
     (job, config)
 }
 

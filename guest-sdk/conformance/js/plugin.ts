@@ -1,6 +1,5 @@
 // The conformance guest. ../suite.toml says what each case must do.
 
-import { camelCase } from "change-case";
 import {
   type Message,
   Output,
@@ -15,6 +14,7 @@ import {
   state,
   timers,
 } from "wasmill";
+import { parse } from "yaml";
 
 function count(message: Message): void {
   const clicks = state.update<number>("clicks", (clicks = 0) => clicks + 1);
@@ -55,7 +55,7 @@ const cases: Record<string, (message: Message) => Outputs | Promise<Outputs>> = 
   random: () => Output.json(Math.random()),
   split: (message) => message.json<string[]>().map((item) => Output.bytes(item)),
   unwrapped: (message) => message.json(),
-  library: (message) => Output.bytes(camelCase(message.text())),
+  library: (message) => Output.json(parse(message.text())),
   ungranted: async () => Output.json((await fetch("http://other/")).status),
   describe(message) {
     const { origin } = message;

@@ -1,4 +1,4 @@
-module plugin
+module stage
 
 go 1.26.0
 

@@ -125,7 +125,12 @@ impl<Out: Sink> CommitLoop<Out> {
 
     fn gather(&mut self, item: ToCommit) {
         let (assignment, finished) = match item {
-            ToCommit::Ticket(ticket) => return self.tickets.push(ticket),
+            ToCommit::Ticket(ticket) => {
+                for part in &mut self.parts {
+                    part.due |= part.is_ahead_of_sync_point && part.assignment.is_draining();
+                }
+                return self.tickets.push(ticket);
+            }
             ToCommit::Extended(destinations) => return self.sink.extend(destinations),
             ToCommit::Moved(assignment) => (assignment, Finished::default()),
             ToCommit::Finished(assignment, finished) => (assignment, finished),

@@ -57,6 +57,10 @@ impl Recent {
         receiver
     }
 
+    pub fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
     pub fn take_unsent(&mut self) -> Vec<Lookup> {
         mem::take(&mut self.unsent)
     }

@@ -76,6 +76,8 @@ pub struct Part {
     changes: Changes,
     /// Once it does, every commit carries an anchor.
     holds_state: bool,
+    /// Whether the cache has changes beyond its sync point, which a restart would read again.
+    pub is_ahead_of_sync_point: bool,
 }
 
 impl Part {
@@ -93,6 +95,7 @@ impl Part {
             writes: Vec::new(),
             changes: Changes::new(),
             holds_state,
+            is_ahead_of_sync_point: false,
         }
     }
 
@@ -141,6 +144,7 @@ impl Part {
             checkpoint,
             writes: &self.writes,
             state: &self.changes,
+            is_draining: assignment.is_draining(),
         }
     }
 
@@ -148,6 +152,7 @@ impl Part {
     pub fn settle(&mut self, plan: &Plan, sync_point: Option<SyncPoint>) {
         if let Some(state) = self.assignment.state.as_ref().filter(|_| self.holds_state) {
             state.cache.apply(self.changes.drain(), sync_point);
+            self.is_ahead_of_sync_point = sync_point.is_none();
         }
         let (mut outputs, mut dead_letters) = (0, 0);
         for writes in self.writes.drain(..) {

@@ -18,6 +18,7 @@ use super::reader::Reader;
 use super::stages::Stages;
 use super::threads::Threads;
 use super::worker::{Mail, Worker};
+use crate::clock;
 use crate::config::{Config, Pipeline};
 use crate::limits::LAST_COMMIT_WAIT;
 use crate::topics::{Connection, Sink, Source};
@@ -195,7 +196,8 @@ impl Life {
                 _ = stopping.wait_for(|stop| *stop) => break Ok(()),
                 Some(ended) = self.reader.next_end() => break ended,
                 Some(ended) = self.commit_loop.next_end() => break ended,
-                () = sleep(CANARY_REPORT_INTERVAL) => self.plan.log_canaries(),
+                // A test may pass through years, a minute at a time.
+                () = sleep(CANARY_REPORT_INTERVAL), if !clock::is_simulated() => self.plan.log_canaries(),
             }
         };
         if cause.is_err() && self.on_probation && self.plan.metrics.committed.get() == 0 {

@@ -100,13 +100,13 @@ impl Share {
         true
     }
 
-    /// Returns whether any record ended.
+    /// Returns whether there is news to hand over: a record that ended, or a lookup.
     pub fn resume_parked(&mut self, cx: &mut Context<'_>) -> bool {
         let before = self.parked.len();
         while let Poll::Ready(Some(ended)) = self.parked.poll_next_unpin(cx) {
             self.settle(ended);
         }
-        self.parked.len() < before
+        self.parked.len() < before || self.chain.recent.borrow().has_unsent()
     }
 
     fn settle(&mut self, ended: Option<Ended>) {

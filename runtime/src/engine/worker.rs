@@ -145,7 +145,7 @@ impl Worker {
     }
 }
 
-/// Returns whether any parked record ended.
+/// Returns whether any share has news to hand over.
 fn resume_parked(shares: &mut [Share], cx: &mut Context<'_>) -> bool {
     shares
         .iter_mut()

@@ -98,7 +98,7 @@ impl Plugin {
 
     fn compile(linker: &Linker<Host>, bytes: &[u8]) -> Result<Self, Refusal> {
         let bytes = match bytes {
-            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => match wrap_module(bytes)? {
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => match wrap_module(linker.engine(), bytes)? {
                 Some(component) => Cow::from(component),
                 None => return Self::compile_command(linker.engine(), bytes),
             },
@@ -212,7 +212,9 @@ fn read(path: &Path) -> Result<Vec<u8>, Refusal> {
 
 /// Makes a component of a core module that embeds its world, or that exports the handler by its
 /// canonical name, as the Go and C SDKs do. `None` for any other module.
-fn wrap_module(module: &[u8]) -> Result<Option<Vec<u8>>, Refusal> {
+fn wrap_module(engine: &Engine, module: &[u8]) -> Result<Option<Vec<u8>>, Refusal> {
+    // First, since what follows panics on a module that is cut short.
+    Module::validate(engine, module).map_err(invalid)?;
     let (stripped, _) = wit_component::metadata::decode(module).map_err(invalid)?;
     let exports_handler = || memchr::memmem::find(module, HANDLE_EXPORT).is_some();
     let wrap = |module: &[u8]| {

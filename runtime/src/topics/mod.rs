@@ -108,6 +108,8 @@ pub struct PartitionCommit<'a> {
     pub checkpoint: Checkpoint,
     pub writes: &'a [Vec<Write>],
     pub state: &'a Changes,
+    /// Whether the partition is about to be let go, so that its cache should be brought in step.
+    pub is_draining: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -88,6 +88,6 @@ fn a_share_is_as_large_as_it_says_and_keeps_its_sessions_as_it_grows() {
     // Processes of different releases must agree on these.
     assert_eq!(
         shares[2].iter().take(4).collect::<Vec<_>>(),
-        [&0, &0, &0, &0]
+        [&4, &21, &24, &27]
     );
 }

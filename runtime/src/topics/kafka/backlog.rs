@@ -11,18 +11,25 @@ const INTERVAL: Duration = Duration::from_millis(100);
 
 /// Blocks until every group has committed to the end of its input.
 pub fn wait_until_drained(cluster: &Cluster, pipelines: &[Pipeline]) -> anyhow::Result<()> {
-    let groups = pipelines
-        .iter()
-        .map(|pipeline| Consumer::new(&cluster.settings.fetcher(&pipeline.group)));
-    let groups = groups.collect::<anyhow::Result<Vec<_>>>()?;
-    // The pipelines report an outage themselves.
-    while !is_drained(cluster, pipelines, &groups)
-        .inspect_err(|error| tracing::debug!("{error:#}"))
-        .unwrap_or(false)
-    {
+    let connect = || {
+        let groups = pipelines
+            .iter()
+            .map(|pipeline| Consumer::new(&cluster.settings.fetcher(&pipeline.group)));
+        groups.collect::<anyhow::Result<Vec<_>>>()
+    };
+    let mut groups = connect()?;
+    loop {
+        match is_drained(cluster, pipelines, &groups) {
+            Ok(true) => return Ok(()),
+            Ok(false) => {}
+            // The pipelines report an outage themselves. These clients may not get over it.
+            Err(error) => {
+                tracing::debug!("{error:#}");
+                groups = connect()?;
+            }
+        }
         thread::sleep(INTERVAL);
     }
-    Ok(())
 }
 
 fn is_drained(

@@ -55,7 +55,6 @@ pub fn connect(
     })?;
     let resumer = Resumer {
         cluster: cluster.clone(),
-        offsets: fetcher.consumer.clone(),
         pipeline: Arc::new(pipeline.clone()),
         store: store.clone(),
         may_keep_state,

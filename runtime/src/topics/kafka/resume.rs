@@ -19,8 +19,6 @@ use crate::topics::{Resume, ResumedState};
 #[derive(Clone)]
 pub struct Resumer {
     pub cluster: Arc<Cluster>,
-    /// A client that can read the group's offsets.
-    pub offsets: Consumer,
     pub pipeline: Arc<Pipeline>,
     pub store: Arc<Store>,
     /// Whether the config has dedup, or a plugin that may keep state.
@@ -268,9 +266,9 @@ impl Resumer {
     }
 
     fn commits(&self, partitions: &[i32]) -> anyhow::Result<Vec<Option<Committed>>> {
-        let commits = self
-            .offsets
-            .commits(&self.pipeline.input, partitions, 3 * REQUEST_WAIT);
+        // A new client each time: one that is in no group may never find a restarted coordinator.
+        let client = Consumer::new(&self.cluster.settings.fetcher(&self.pipeline.group))?;
+        let commits = client.commits(&self.pipeline.input, partitions, 3 * REQUEST_WAIT);
         commits.with_context(|| format!("cannot read the offsets of group {}", self.pipeline.group))
     }
 

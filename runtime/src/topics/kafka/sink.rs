@@ -131,7 +131,8 @@ impl KafkaSink {
         &mut self,
         partitions: &[PartitionCommit<'_>],
     ) -> anyhow::Result<Vec<SyncPoint>> {
-        let is_due = self.synced.is_none_or(|at| at.elapsed() >= CHECK_INTERVAL);
+        let is_due = self.synced.is_none_or(|at| at.elapsed() >= CHECK_INTERVAL)
+            || partitions.iter().any(|commit| commit.is_draining);
         if !is_due || partitions.iter().all(|commit| commit.state.is_empty()) {
             return Ok(Vec::new());
         }
