@@ -1,8 +1,9 @@
 //! The insides of the `wasmill` binary. This is no stable API; the benchmarks use its Kafka client.
 //!
-//! Imports point one way: cli → tools → engine → (topics, sandbox) → state →
+//! Imports point one way: cli → admin → serve → tools → engine → traces → (topics, sandbox) → state →
 //! (upstream, config, metrics) → `wasmill-core`.
 
+mod admin;
 pub mod cli;
 mod clock;
 pub mod config;
@@ -10,11 +11,13 @@ mod engine;
 mod limits;
 mod metrics;
 mod sandbox;
+mod serve;
 pub mod state;
 mod text;
 mod throttle;
 mod tools;
 pub mod topics;
+mod traces;
 mod upstream;
 
 /// Also serves librdkafka, which allocates for every record and frees on another thread.

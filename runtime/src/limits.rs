@@ -60,6 +60,26 @@ pub const RECENT_STATE_BYTES: usize = 64 * MIB;
 pub const STATE_BLOCK_CACHE_BYTES: usize = 64 * MIB;
 /// State lookups under way, per partition and worker. More holds back the next record.
 pub const STATE_LOOKUPS: usize = 256;
+/// Outputs after which a job leaves its session's other timers or parked messages for its next turn.
+pub const TURN_BYTES: usize = 8 * MIB;
+/// Dead letters that a run without Kafka remembers for the web page. Older ones are only printed.
+pub const LOCAL_DEAD_LETTERS: usize = 100;
+/// Sessions that the status lists for a pipeline, those that have waited longest first.
+pub const LISTED_SESSIONS: usize = 50;
+/// Held sessions that the status counts in one partition. More are left out.
+pub const COUNTED_HOLDS: usize = 10_000;
+/// Offsets of one audit, which takes up to 60 bytes for each and its output. More is refused.
+pub const AUDITED_RECORDS: usize = 100_000_000;
+/// Connections of one HTTP server. More wait to be accepted.
+pub const SERVER_CONNECTIONS: usize = 10_000;
+/// How long a connection may take to send a request's head, or stay idle. Then it is closed.
+pub const REQUEST_HEAD_WAIT: Duration = Duration::from_secs(30);
+/// Dead letters that the web page lists for a pipeline, and the bytes that it shows of each.
+pub const PAGE_DEAD_LETTERS: usize = 100;
+pub const PAGE_VALUE_BYTES: usize = 2 * KIB;
+/// Spans that wait for the collector. More are counted, and dropped.
+pub const QUEUED_SPANS: usize = 16_384;
+
 /// One line of `--input` or `send`. A longer one is an error.
 pub const LINE_BYTES: usize = 64 * MIB;
 

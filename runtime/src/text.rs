@@ -1,6 +1,7 @@
 //! Shows text from records and plugins without letting it act on a log or a terminal.
 
 use std::fmt::{self, Write};
+use std::time::{Duration, SystemTime};
 
 /// Displays bytes on one line, with control characters and invalid UTF-8 escaped.
 pub struct Printable<'a>(pub &'a [u8]);
@@ -30,6 +31,14 @@ pub fn shortened(text: &str, bytes: usize) -> String {
         "{}…",
         &text[..text.floor_char_boundary(bytes - '…'.len_utf8())]
     )
+}
+
+/// In RFC 3339.
+pub fn timestamp(ms: i64) -> String {
+    /// The end of the year 9999, beyond which formatting fails. Only damage gets there.
+    const LAST_MS: i64 = 253_402_300_799_999;
+    let since_epoch = Duration::from_millis(ms.clamp(0, LAST_MS).cast_unsigned());
+    humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + since_epoch).to_string()
 }
 
 #[cfg(test)]

@@ -5,15 +5,16 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 const WINDOW: Duration = Duration::from_secs(5);
-const LINES_PER_WINDOW: u32 = 10;
+const LINES_A_SECOND: usize = 2;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Throttle(Mutex<Window>);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Window {
+    lines: usize,
     began: Option<Instant>,
-    logged: u32,
+    logged: usize,
     skipped: u64,
 }
 
@@ -25,7 +26,12 @@ pub struct Turn {
 
 impl Throttle {
     pub const fn new() -> Self {
+        Self::at_rate(LINES_A_SECOND)
+    }
+
+    pub const fn at_rate(lines_a_second: usize) -> Self {
         Self(Mutex::new(Window {
+            lines: lines_a_second * WINDOW.as_secs() as usize,
             began: None,
             logged: 0,
             skipped: 0,
@@ -37,7 +43,7 @@ impl Throttle {
         if window.began.is_none_or(|began| began.elapsed() >= WINDOW) {
             (window.began, window.logged) = (Some(Instant::now()), 0);
         }
-        if window.logged == LINES_PER_WINDOW {
+        if window.logged == window.lines {
             window.skipped += 1;
             return None;
         }

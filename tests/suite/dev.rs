@@ -12,7 +12,11 @@ fn copied() -> Stage {
 
 fn dev(config: &Config, source: &str) -> Mill {
     let command = offline("dev", config).file("source.txt", guest(source).to_str().unwrap());
-    command.args(["--key", "/session"]).typed_into().start()
+    command
+        .args(["--key", "/session"])
+        .args(WITH_ADMIN)
+        .typed_into()
+        .start()
 }
 
 #[track_caller]
@@ -82,4 +86,49 @@ fn a_change_that_needs_a_restart_gets_one() {
     wait_for_line(&mill, "ready: ", 2);
     assert_eq!(say(&mill, 1)["count"], 1);
     mill.finish_typing();
+}
+
+#[test]
+fn it_serves_the_page_from_which_a_dead_letter_can_be_redriven() {
+    let config = |stage: Stage| Config::new(copied()).then(stage.untraced());
+    let mill = dev(&config(probe().always("permanent", "a bug")), "probe");
+    mill.type_in(&(turn("ana", 0).text() + "\n"));
+    mill.wait_for_metric("dead_letters_total", 1.0);
+    assert_eq!(
+        mill.get("/api/dead-letters?pipeline=main").json()["letters"][0]["error"],
+        "a bug"
+    );
+
+    let path = mill.folder().join("wasmill.toml");
+    fs::write(
+        &path,
+        fs::read_to_string(&path)
+            .unwrap()
+            .replace("settings.always.permanent", "# "),
+    )
+    .unwrap();
+    wait_for_line(&mill, "reloaded: ", 1);
+    let json = [("content-type", "application/json")];
+    assert_eq!(
+        ask(
+            &mill.admin(),
+            "POST /api/redrive",
+            &json,
+            r#"{"pipeline":"main"}"#
+        )
+        .status,
+        400
+    );
+    assert_eq!(
+        ask(
+            &mill.admin(),
+            "POST /api/redrive",
+            &json,
+            r#"{"pipeline":"main","all":true}"#
+        )
+        .json()["count"],
+        1
+    );
+    mill.finish_typing();
+    assert_eq!(mill.printed()[1].label(), "ana/0");
 }

@@ -6,21 +6,31 @@ use std::process::Command;
 use anyhow::Result;
 use wasmill_cluster::{Cluster, Options, TEST_BROKERS_VARIABLE};
 
-use crate::toolchain::run;
+use crate::toolchain::{capture, run};
 use crate::{languages, root, target_dir};
 
 /// Most tests wait rather than compute, so this many fit on two cores.
 const TESTS_AT_ONCE: &str = "4";
+
+/// Each with the start of the names of the tests that need it.
+const NEEDED_PROGRAMS: [(&str, &str); 2] =
+    [("chromedriver", "page::"), ("promtool", "admin::promtool")];
 
 pub fn test(args: &[String]) -> Result<()> {
     // A missing Java is reported before the long build, and the broker does not idle through it.
     wasmill_cluster::jars()?;
     run(&mut cargo("test --workspace --no-run"))?;
     let missing = languages::install()?;
-    let unable: Vec<_> = missing
+    let mut unable: Vec<_> = missing
         .iter()
         .map(|language| format!("languages::{}::", language.name()))
         .collect();
+    for (program, tests) in NEEDED_PROGRAMS {
+        let found = capture(Command::new(program).arg("--version"));
+        if !languages::tolerate(found.map(drop))? {
+            unable.push(tests.into());
+        }
+    }
 
     let cluster = Cluster::start(Options::for_tests())?;
     let threads = env::var_os("RUST_TEST_THREADS").unwrap_or(TESTS_AT_ONCE.into());

@@ -17,15 +17,22 @@ const REQUIRE_ALL_VARIABLE: &str = "WASMILL_TEST_ALL";
 pub fn install() -> Result<Vec<Language>> {
     let mut missing = Vec::new();
     for language in Language::ALL {
-        match language.install() {
-            Err(error) if env::var_os(REQUIRE_ALL_VARIABLE).is_none() => {
-                eprintln!("warning: {error:#}");
-                missing.push(language);
-            }
-            installed => installed?,
+        if !tolerate(language.install())? {
+            missing.push(language);
         }
     }
     Ok(missing)
+}
+
+/// Whether a tool could be had. If not, that is a warning, unless all are required.
+pub fn tolerate(attempt: Result<()>) -> Result<bool> {
+    match attempt {
+        Err(error) if env::var_os(REQUIRE_ALL_VARIABLE).is_none() => {
+            eprintln!("warning: {error:#}");
+            Ok(false)
+        }
+        attempt => attempt.map(|()| true),
+    }
 }
 
 pub fn lint() -> Result<()> {
@@ -41,11 +48,11 @@ pub fn lint() -> Result<()> {
             Language::Go => lint_go()?,
             Language::Python => lint_python()?,
             Language::Js => {
-                run(&mut command(
-                    "guest-sdk",
-                    "npx --no -- eslint --max-warnings 0",
-                ))?;
-                run(&mut command("guest-sdk", "npx --no -- tsc"))?;
+                let eslint = "guest-sdk/node_modules/.bin/eslint --config guest-sdk/eslint.config.js --max-warnings 0 guest-sdk runtime/src/admin/page";
+                run(&mut command(".", eslint))?;
+                for project in ["guest-sdk", "runtime/src/admin/page"] {
+                    run(command(".", "guest-sdk/node_modules/.bin/tsc --project").arg(project))?;
+                }
             }
         }
     }

@@ -40,3 +40,16 @@ pub fn take_text<'a>(bytes: &mut &'a [u8]) -> Option<&'a str> {
 pub fn take_array<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     bytes.split_off(..N)?.try_into().ok()
 }
+
+/// 0 for none, or 1 and then the bytes with their length.
+pub fn put_optional(bytes: &mut Vec<u8>, part: Option<&[u8]>) {
+    put_number(bytes, part.is_some().into());
+    part.inspect(|part| put_bytes(bytes, part));
+}
+
+pub fn take_optional<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    match take_number(bytes)? {
+        0 => Some(None),
+        _ => take_bytes(bytes).map(Some),
+    }
+}

@@ -70,7 +70,7 @@ impl MessageId {
         ))
     }
 
-    pub(crate) fn to_bytes(self) -> [u8; 16] {
+    pub fn to_bytes(self) -> [u8; 16] {
         self.0.to_be_bytes()
     }
 

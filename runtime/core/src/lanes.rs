@@ -55,6 +55,16 @@ impl<T> Lanes<T> {
         }
     }
 
+    /// The heads that wait for their turn.
+    pub fn ready(&self) -> impl Iterator<Item = &T> {
+        self.ready.iter().map(|(_, item)| item)
+    }
+
+    /// How many items wait behind the lane's head.
+    pub fn behind(&self, lane: LaneId) -> usize {
+        self.behind_head.get(&lane).map_or(0, VecDeque::len)
+    }
+
     /// Lanes with an item that is queued or running.
     pub fn live(&self) -> usize {
         self.behind_head.len()

@@ -5,6 +5,7 @@
 pub mod canary;
 pub mod checkpoint;
 mod codec;
+pub mod dead_letter;
 pub mod id;
 pub mod lanes;
 pub mod message;
@@ -14,3 +15,4 @@ pub mod rechain;
 pub mod retry;
 pub mod routing;
 pub mod state;
+pub mod trace;

@@ -52,6 +52,12 @@ impl Message {
         BOOKKEEPING + self.size() + self.headers.len() * size_of::<Header>()
     }
 
+    /// Takes the place of any others of that name.
+    pub fn set_header(&mut self, name: &str, value: &[u8]) {
+        self.headers.retain(|header| header.name != name.as_bytes());
+        self.headers.push(Header::new(name, Some(value)));
+    }
+
     /// The last header of that name, which is the one that Kafka's clients take.
     pub fn header(&self, name: &str) -> Option<&Header> {
         self.headers

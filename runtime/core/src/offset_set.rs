@@ -52,6 +52,13 @@ impl OffsetSet {
             .map(|word| word.index * 64 + i64::from(word.bits.trailing_zeros()))
     }
 
+    pub fn count(&self) -> u64 {
+        self.words
+            .iter()
+            .map(|word| u64::from(word.bits.count_ones()))
+            .sum()
+    }
+
     pub fn contains(&self, offset: i64) -> bool {
         let word = self.words.get(self.position(offset));
         word.is_some_and(|word| word.index == offset >> 6 && word.bits & (1 << (offset & 63)) != 0)

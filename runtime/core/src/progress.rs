@@ -38,6 +38,16 @@ impl Progress {
             .unwrap_or(self.position.max(self.finished_end))
     }
 
+    /// The offsets below `log_end` that are not known to be finished.
+    pub fn remaining(&self, log_end: i64) -> u64 {
+        let unseen = log_end - self.position.max(self.finished_end).min(log_end);
+        self.unfinished.count() + unseen.cast_unsigned()
+    }
+
+    pub fn is_finished(&self, offset: i64) -> bool {
+        offset < self.position.max(self.finished_end) && !self.unfinished.contains(offset)
+    }
+
     /// Notes that a record was read. False if it must not run, since it already has.
     pub fn read(&mut self, offset: i64) -> bool {
         if offset < self.position {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::operations::{AdminAddress, Audit, Dlq, Doctor, Status};
 use super::reset::parse_target;
 use crate::config::{JsonPointer, check_brokers, check_topic_name};
 use crate::tools::reset::Target;
@@ -26,6 +27,10 @@ pub enum Invocation {
     WithConfig(Box<Command>),
     /// Run the tests that a config holds, with no broker or network
     Test(Test),
+    /// Ask a running process how it is, what is stuck, and why. Exits with 1 if something needs attention
+    Status(Status),
+    /// The same, redrawn every second, with rates
+    Top(Status),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the config's JSON Schema, for an editor
@@ -48,6 +53,13 @@ pub enum Command {
     Tail(Tail),
     /// Move a stopped pipeline to an offset or a time, keeping or clearing its state
     Reset(Reset),
+    /// List, redrive or drop dead letters
+    #[command(subcommand)]
+    Dlq(Dlq),
+    /// Reconcile input with outputs and dead letters, and find losses, repeats and reordering
+    Audit(Audit),
+    /// Check the cluster, and print the topics and ACLs that the config needs
+    Doctor(Doctor),
     /// Read or erase what one session keeps
     #[command(subcommand)]
     State(State),
@@ -67,10 +79,13 @@ impl Command {
             Self::Run(Run { common, .. })
             | Self::Check(common)
             | Self::Build(common)
+            | Self::Doctor(Doctor { common, .. })
             | Self::Dev(Dev { common, .. })
             | Self::Send(Send { common, .. })
             | Self::Tail(Tail { common, .. }) => common,
-            Self::Reset(Reset { chosen, .. })
+            Self::Dlq(command) => &command.letters().chosen.common,
+            Self::Audit(Audit { chosen, .. })
+            | Self::Reset(Reset { chosen, .. })
             | Self::State(
                 State::Get(OneSession { chosen, .. }) | State::Forget(OneSession { chosen, .. }),
             ) => &chosen.common,
@@ -85,6 +100,16 @@ pub struct Common {
     /// Use these brokers instead of the config's
     #[arg(long, value_name = "HOST:PORT,...", value_parser = |text: &str| check_brokers(text).map(|()| text.to_owned()))]
     pub brokers: Option<String>,
+    /// How the log on stderr is written
+    #[arg(long, value_enum, default_value = "text")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    /// An object on each line
+    Json,
 }
 
 #[derive(Args)]
@@ -101,6 +126,8 @@ pub struct New {
 pub struct Run {
     #[command(flatten)]
     pub common: Common,
+    #[command(flatten)]
+    pub address: AdminAddress,
     /// Create input and output topics that are missing
     #[arg(long)]
     pub create_topics: bool,
@@ -119,6 +146,8 @@ pub struct Run {
 pub struct Dev {
     #[command(flatten)]
     pub common: Common,
+    #[command(flatten)]
+    pub address: AdminAddress,
     /// Also rebuild when this file or folder changes
     #[arg(long, value_name = "PATH")]
     pub watch: Vec<PathBuf>,

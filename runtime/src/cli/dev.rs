@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
+use std::net::TcpListener;
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -16,8 +17,9 @@ use super::arguments::Dev;
 use super::input::Input;
 use super::records::Printer;
 use super::run::{Signals, finish_input, load_for_running, on_local_log, on_thread};
-use super::{logging, project};
-use crate::config::{self, Build, Config};
+use super::{logging, observe, project};
+use crate::admin::{Server, Topics};
+use crate::config::{self, Build, Config, DEFAULT_ADMIN_ADDRESS};
 use crate::engine::{Home, Overview};
 use crate::sandbox::{Call, Field, Outcome, Output};
 use crate::text::{Printable, shortened};
@@ -35,13 +37,23 @@ enum End {
 
 pub async fn dev(arguments: &Dev, config: &Config) -> anyhow::Result<()> {
     let mut signals = Signals::new()?;
-    tokio::select! {
-        result = serve(arguments, config) => result,
+    // The usual port, unless another process has it.
+    let usual =
+        TcpListener::bind(DEFAULT_ADMIN_ADDRESS).map_or(0, |_| DEFAULT_ADMIN_ADDRESS.port());
+    let address = arguments.address.admin.or(config.admin.listen);
+    let server = observe::start(
+        address.or(Some((DEFAULT_ADMIN_ADDRESS.ip(), usual).into())),
+        config,
+    )?;
+    let result = tokio::select! {
+        result = serve(arguments, config, &server) => result,
         () = signals.next() => Ok(()),
-    }
+    };
+    observe::finish().await;
+    result
 }
 
-async fn serve(arguments: &Dev, config: &Config) -> anyhow::Result<()> {
+async fn serve(arguments: &Dev, config: &Config, server: &Server) -> anyhow::Result<()> {
     let path = &arguments.common.config;
     let mut lines = read_lines(arguments, config)?;
     let mut builder = Builder::new(arguments);
@@ -62,7 +74,7 @@ async fn serve(arguments: &Dev, config: &Config) -> anyhow::Result<()> {
 
     loop {
         let (_, files) = config::load_noting_files(path);
-        match run(arguments, &mut lines).await {
+        match run(arguments, &mut lines, server).await {
             Ok(End::Quit) => return Ok(()),
             Ok(End::Restart) => tracing::info!("restarting, with no state or timers"),
             Err(error) => {
@@ -85,7 +97,11 @@ fn wait_for_the_user(error: anyhow::Error) -> anyhow::Result<()> {
 }
 
 /// Reloads what it can, and ends if a change needs a restart.
-async fn run(arguments: &Dev, lines: &mut Receiver<Message>) -> anyhow::Result<End> {
+async fn run(
+    arguments: &Dev,
+    lines: &mut Receiver<Message>,
+    server: &Server,
+) -> anyhow::Result<End> {
     let config = super::load(&arguments.common)?;
     logging::hide(&config.secrets);
     let (mut stages, reloader) = load_for_running(&arguments.common, &config).await?;
@@ -97,6 +113,7 @@ async fn run(arguments: &Dev, lines: &mut Receiver<Message>) -> anyhow::Result<E
     tracing::info!("ready: each line that you type is a record of {topic}");
     let mut end = End::Restart;
     let stop = async |overview: Overview| {
+        server.attach(&overview, Topics::Local(log.clone()));
         let typed = async {
             while let Some(message) = lines.recv().await {
                 let (log, topic) = (log.clone(), topic.clone());

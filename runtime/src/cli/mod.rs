@@ -1,25 +1,31 @@
 //! Arguments and printing.
 
 mod arguments;
+mod audit;
 mod describe;
 mod dev;
+mod dlq;
+mod doctor;
 mod input;
 mod logging;
+mod observe;
+mod operations;
 mod project;
 mod records;
 mod reset;
 mod run;
 mod send;
 mod state;
+mod status;
 mod tail;
 mod test;
 
-use std::io::{self, Write};
+use std::io;
 
 use clap::Parser;
 
 use self::arguments::{Arguments, Command, Common, Invocation, OnePipeline};
-use crate::config::{self, Config, Problems};
+use crate::config::{self, Config, Pipeline, Problems};
 use crate::tools::Usage;
 use crate::topics::kafka::settings::Settings;
 use crate::topics::kafka::{Cluster, Inspection};
@@ -29,14 +35,13 @@ pub fn main() -> ! {
         Invocation::New(arguments) => project::new(&arguments),
         Invocation::Test(arguments) => test::test(&arguments),
         Invocation::Completions { shell } => describe::completions(shell),
+        Invocation::Status(arguments) => block_on(status::status(&arguments)),
+        Invocation::Top(arguments) => block_on(status::top(&arguments)),
         Invocation::Schema => describe::schema(),
         Invocation::WithConfig(command) => load(command.common()).and_then(|config| {
             logging::hide(&config.secrets);
-            logging::start()?;
-            tokio::runtime::Builder::new_current_thread()
-                .enable_all()
-                .build()?
-                .block_on(execute(*command, config))
+            logging::start(command.common().log_format)?;
+            block_on(execute(*command, config))
         }),
     };
     let code = match result {
@@ -55,11 +60,7 @@ pub fn main() -> ! {
             } else {
                 "error: "
             };
-            drop(writeln!(
-                io::stderr(),
-                "{prefix}{}",
-                logging::redact(&format!("{error:#}"))
-            ));
+            logging::report(&format!("{prefix}{error:#}"));
             if error.is::<Problems>() || error.is::<Usage>() {
                 2
             } else {
@@ -70,6 +71,13 @@ pub fn main() -> ! {
     // SAFETY: takes no pointers. Unlike `exit` it runs no C destructors, which would free OpenSSL's
     // tables under librdkafka's threads. Every command has flushed its output.
     unsafe { libc::_exit(code) }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    runtime.block_on(command)
 }
 
 fn load(common: &Common) -> anyhow::Result<Config> {
@@ -108,6 +116,9 @@ async fn execute(command: Command, config: Config) -> anyhow::Result<()> {
         }
         Command::Build(common) => project::build(&common.config, &config),
         Command::Dev(arguments) => dev::dev(&arguments, &config).await,
+        Command::Dlq(command) => dlq::dlq(&command, &config).await,
+        Command::Audit(arguments) => audit::audit(&arguments, &config).await,
+        Command::Doctor(arguments) => doctor::doctor(&arguments, &config).await,
         Command::Send(arguments) => send::send(arguments, &config).await,
         Command::Tail(arguments) => tail::tail(&arguments, &config),
         Command::Reset(arguments) => reset::reset(arguments, &config).await,
@@ -127,22 +138,43 @@ fn require_pipeline(common: &Common, config: &Config) -> anyhow::Result<()> {
 }
 
 async fn inspect(chosen: &OnePipeline, config: &Config) -> anyhow::Result<Inspection> {
-    let mut candidates = config.pipelines.iter().filter(|pipeline| {
+    let [pipeline] = choose(chosen, config)?[..] else {
+        anyhow::bail!(no_such_pipeline(chosen, config));
+    };
+    Inspection::open(Cluster::connect(&config.kafka)?, pipeline).await
+}
+
+/// The pipeline that is named, or else all.
+async fn inspect_each(chosen: &OnePipeline, config: &Config) -> anyhow::Result<Vec<Inspection>> {
+    let (pipelines, mut inspections) = (choose(chosen, config)?, Vec::new());
+    let cluster = Cluster::connect(&config.kafka)?;
+    for pipeline in pipelines {
+        inspections.push(Inspection::open(cluster.clone(), pipeline).await?);
+    }
+    Ok(inspections)
+}
+
+fn choose<'a>(chosen: &OnePipeline, config: &'a Config) -> anyhow::Result<Vec<&'a Pipeline>> {
+    require_pipeline(&chosen.common, config)?;
+    let is_chosen = |pipeline: &&Pipeline| {
         chosen
             .pipeline
             .as_ref()
             .is_none_or(|name| *name == pipeline.name)
-    });
-    let (Some(pipeline), None) = (candidates.next(), candidates.next()) else {
-        let names: Vec<_> = config
-            .pipelines
-            .iter()
-            .map(|pipeline| &pipeline.name)
-            .collect();
-        anyhow::bail!(Usage(format!(
-            "the pipelines of {} are {names:?}\n  help: pass one of them with --pipeline",
-            chosen.common.config.display()
-        )));
     };
-    Inspection::open(Cluster::connect(&config.kafka)?, pipeline).await
+    let pipelines: Vec<_> = config.pipelines.iter().filter(is_chosen).collect();
+    anyhow::ensure!(!pipelines.is_empty(), no_such_pipeline(chosen, config));
+    Ok(pipelines)
+}
+
+fn no_such_pipeline(chosen: &OnePipeline, config: &Config) -> Usage {
+    let names: Vec<_> = config
+        .pipelines
+        .iter()
+        .map(|pipeline| &pipeline.name)
+        .collect();
+    Usage(format!(
+        "the pipelines of {} are {names:?}\n  help: pass one of them with --pipeline",
+        chosen.common.config.display()
+    ))
 }

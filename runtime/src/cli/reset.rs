@@ -33,9 +33,16 @@ pub async fn reset(arguments: arguments::Reset, config: &Config) -> anyhow::Resu
 }
 
 fn describe(outcome: &Outcome, choice: &StateChoice) -> String {
-    let Swept { sessions, marks } = outcome.swept;
+    let Swept {
+        sessions,
+        marks,
+        parked,
+    } = outcome.swept;
     let state = match choice {
         _ if !outcome.had_state && sessions + marks == 0 => "no state".into(),
+        StateChoice::Clear if parked > 0 => format!(
+            "state cleared (sessions: {sessions}, dedup marks: {marks}, parked records, which will not run: {parked})"
+        ),
         StateChoice::Clear => format!("state cleared (sessions: {sessions}, dedup marks: {marks})"),
         StateChoice::ForgetStage(stage) => {
             format!("stage {stage} forgotten (sessions: {sessions})")
@@ -62,7 +69,7 @@ pub fn parse_target(text: &str) -> Result<Target, &'static str> {
 }
 
 /// RFC 3339. humantime knows only UTC, so the zone is dealt with here.
-fn parse_time_ms(text: &str) -> Option<i64> {
+pub fn parse_time_ms(text: &str) -> Option<i64> {
     let utc_ms = |text: &str| {
         let since = humantime::parse_rfc3339(text)
             .ok()?

@@ -11,7 +11,8 @@ use tokio::sync::oneshot;
 use super::arguments::{Common, Run};
 use super::input::Input;
 use super::records::Printer;
-use super::{Usage, logging};
+use super::{Usage, logging, observe};
+use crate::admin::{Server, Topics};
 use crate::config::{Config, Problems};
 use crate::engine::{self, Home, Overview, Reloader, Stages, Triggers};
 use crate::sandbox::Sandbox;
@@ -22,12 +23,20 @@ use crate::topics::local::Log;
 use tempfile::TempDir;
 
 pub async fn run(arguments: Run, config: Config) -> anyhow::Result<()> {
+    let server = observe::start(arguments.address.admin, &config)?;
+    let result = run_observed(arguments, config, &server).await;
+    observe::finish().await;
+    result
+}
+
+async fn run_observed(arguments: Run, config: Config, server: &Server) -> anyhow::Result<()> {
     let (stages, reloader) = load_for_running(&arguments.common, &config).await?;
     if let Some(path) = &arguments.input {
         let mut input = Input::open(path, arguments.lines, config.pipelines.first())?;
         let (mut signals, log) = (Signals::new()?, Log::new(Printer::new()));
         let (fed_log, topic) = (log.clone(), config.pipelines[0].input.clone());
         let stop = async |overview: Overview| {
+            server.attach(&overview, Topics::Local(log.clone()));
             let all_done = async {
                 let fed = on_thread("input", move || {
                     while let Some(message) = input.next_message()? {
@@ -53,7 +62,7 @@ pub async fn run(arguments: Run, config: Config) -> anyhow::Result<()> {
         !reads_lines,
         Usage("--key and --format describe the lines of --input, which is missing".into())
     );
-    on_kafka(&arguments, &config, stages, reloader).await
+    on_kafka(&arguments, &config, stages, reloader, server).await
 }
 
 /// Also makes every other check that needs no broker.
@@ -100,6 +109,7 @@ async fn on_kafka(
     config: &Config,
     stages: Vec<Stages>,
     reloader: Reloader,
+    server: &Server,
 ) -> anyhow::Result<()> {
     // On a thread, so that a signal is heard while a broker keeps us waiting.
     let mut signals = Signals::new()?;
@@ -148,6 +158,7 @@ async fn on_kafka(
         drains: arguments.drain,
     };
     let stop = async |overview: Overview| {
+        server.attach(&overview, Topics::Kafka(cluster.clone()));
         let all_done = async {
             // Timers that fire in one pipeline may give the next more input.
             for _ in &config.pipelines {

@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::time::{Duration, SystemTime};
 
 use anyhow::ensure;
 use serde::Serialize;
-use wasmill_core::state::{StageState, Timer};
+use wasmill_core::state::StageState;
 
 use super::arguments::State;
 use super::records::{Shown, show};
 use crate::config::Config;
-use crate::text::Printable;
+use crate::text::{Printable, timestamp};
 use crate::tools::session::{self, Kept};
 
 #[derive(Serialize)]
@@ -21,6 +20,11 @@ struct PrintedSession<'a> {
     partition: i32,
     stages: BTreeMap<&'a str, PrintedStage<'a>>,
     dedup_marks: usize,
+    /// The dead letters behind which its records are parked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    held_by: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parked: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -66,7 +70,7 @@ pub async fn state(command: &State, config: &Config) -> anyhow::Result<()> {
 }
 
 fn to_json(name: &[u8], partition: i32, kept: &Kept, for_people: bool) -> anyhow::Result<String> {
-    let session = session::decode(&kept.state)?;
+    let (session, hold) = (session::decode(&kept.state)?, kept.hold()?);
     let printed = PrintedSession {
         session: show(name),
         partition,
@@ -76,6 +80,8 @@ fn to_json(name: &[u8], partition: i32, kept: &Kept, for_people: bool) -> anyhow
             .map(|state| (state.stage.as_str(), stage(state)))
             .collect(),
         dedup_marks: kept.marks.len(),
+        held_by: hold.blockers.iter().map(ToString::to_string).collect(),
+        parked: (!hold.is_over()).then(|| hold.parked()),
     };
     Ok(if for_people {
         serde_json::to_string_pretty(&printed)?
@@ -97,16 +103,9 @@ fn stage(state: &StageState) -> PrintedStage<'_> {
             .into_iter()
             .map(|(name, timer)| PrintedTimer {
                 name,
-                due: due(timer),
+                due: timestamp(timer.due_ms),
                 value: show(&timer.value),
             })
             .collect(),
     }
-}
-
-fn due(timer: &Timer) -> String {
-    /// The end of the year 9999, beyond which formatting fails. Only damage gets there.
-    const LAST_MS: i64 = 253_402_300_799_999;
-    let since_epoch = Duration::from_millis(timer.due_ms.min(LAST_MS).cast_unsigned());
-    humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + since_epoch).to_string()
 }

@@ -21,7 +21,7 @@ const RED: &str = "31";
 pub fn test(arguments: &arguments::Test) -> anyhow::Result<()> {
     let (config, all) = config::load_with_tests(&arguments.common.config)?;
     logging::hide(&config.secrets);
-    logging::start()?;
+    logging::start(arguments.common.log_format)?;
     let path = arguments.common.config.display();
     super::require_pipeline(&arguments.common, &config)?;
     ensure!(

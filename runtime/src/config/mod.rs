@@ -4,6 +4,7 @@
 //! table for a key is what makes it known. A reader that meets a bad value reports it and carries
 //! on, so that one run finds every problem.
 
+mod admin;
 mod canary;
 pub mod cases;
 mod certificates;
@@ -32,6 +33,7 @@ mod syntax;
 mod table;
 #[cfg(test)]
 mod tests;
+mod traces;
 mod upstream;
 mod wiring;
 
@@ -39,6 +41,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::{panic, thread};
 
+pub use admin::{DEFAULT_ADDRESS as DEFAULT_ADMIN_ADDRESS, parse_address, parse_token};
 pub use certificates::crypto_provider;
 pub use dedup::DEFAULT_WINDOW as DEFAULT_DEDUP_WINDOW;
 pub use files::{Files, Stamp};
@@ -124,13 +127,19 @@ fn read_document(
 ) -> Result<(Config, Vec<Test>), Problems> {
     let document = syntax::parse(source)?;
     let reader = Reader::new(source, host, purpose);
-    let mut tests = Vec::new();
+    let (mut tests, mut admin, mut traces) = (Vec::new(), Admin::default(), None);
     let (kafka, runtime, upstreams, pipelines) = Table::read_root(&reader, &document, |root| {
         let kafka = match purpose {
             Purpose::Run => root.section("kafka", kafka::read),
             Purpose::Test => kafka::pass_over(root),
         };
         let (runtime, budget) = root.section("runtime", |table| runtime::read(table, host));
+        if root.optional("admin").is_some() && purpose == Purpose::Run {
+            admin = root.section("admin", admin::read);
+        }
+        if root.optional("traces").is_some() && purpose == Purpose::Run {
+            traces = root.section("traces", traces::read);
+        }
         let (upstreams, defined) = upstream::read_all(root);
         let (pipelines, wirings): (Vec<_>, Vec<_>) = root
             .sections("pipeline", |table| pipeline::read(table, &budget, &defined))
@@ -149,6 +158,8 @@ fn read_document(
         files: source.files.lock().clone(),
         kafka,
         runtime,
+        admin,
+        traces,
         upstreams,
         // A pipeline is missing only if it had a problem, and then `finish` has failed.
         pipelines: pipelines.into_iter().flatten().collect(),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,13 +12,15 @@ use rustls::RootCertStore;
 use rustls::sign::CertifiedKey;
 use wasmill_core::retry::RetryPolicy;
 
-use super::names::{DEAD_LETTER_SUFFIX, STATE_SUFFIX};
+use super::names::{DEAD_LETTER_SUFFIX, REDRIVE_SUFFIX, STATE_SUFFIX};
 use super::{Files, Place, Secrets};
 
 #[derive(Clone, Debug)]
 pub struct Config {
     pub kafka: Kafka,
     pub runtime: Runtime,
+    pub admin: Admin,
+    pub traces: Option<Traces>,
     pub upstreams: Vec<Upstream>,
     /// In file order. Empty only in a config that is used for `send` and `tail` alone.
     pub pipelines: Vec<Pipeline>,
@@ -65,6 +68,36 @@ pub struct Runtime {
     pub drain_timeout: Duration,
     /// Whether saving a file reloads it. Default: on. SIGHUP always does.
     pub watch: bool,
+    /// Lines a second that each stage's plugin may log. Default: 1000. Others are counted, and dropped.
+    pub log_rate: usize,
+}
+
+/// The server of metrics, status and the web page.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Admin {
+    /// Default: there is no server.
+    pub listen: Option<SocketAddr>,
+    pub token: Option<String>,
+    /// The names under which it may be asked, beside `localhost` and addresses.
+    pub hosts: Vec<String>,
+}
+
+impl fmt::Debug for Admin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Admin")
+            .field("listen", &self.listen)
+            .finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Traces {
+    /// Its URL is the one that takes OTLP traces.
+    pub collector: Upstream,
+    /// The share of records with no `traceparent` that begin a trace. Default: 0.01.
+    pub sample: f64,
+    /// Default: `wasmill`.
+    pub service: String,
 }
 
 /// A named HTTP service that stages may be granted.
@@ -135,6 +168,8 @@ pub struct Pipeline {
     pub start: Start,
     pub session: SessionSource,
     pub dedup: Option<Dedup>,
+    /// Whether a dead letter parks its session's later work. Default: the session goes on.
+    pub holds_sessions: bool,
     /// Bytes of unfinished records per partition. Default: 16MiB.
     ///
     /// More lets other sessions run further past a stuck one. A full buffer stalls its partition.
@@ -155,6 +190,10 @@ impl Pipeline {
 
     pub fn dead_letter_topic(&self) -> String {
         format!("{}{DEAD_LETTER_SUFFIX}", self.group)
+    }
+
+    pub fn redrive_topic(&self) -> String {
+        format!("{}{REDRIVE_SUFFIX}", self.group)
     }
 
     pub fn state_topic(&self) -> String {

@@ -6,7 +6,7 @@ use std::net::Ipv6Addr;
 
 pub const DEAD_LETTER_SUFFIX: &str = ".dlq";
 pub const STATE_SUFFIX: &str = ".state";
-const REDRIVE_SUFFIX: &str = ".redrive";
+pub const REDRIVE_SUFFIX: &str = ".redrive";
 
 /// What follows the group in the names of a pipeline's own topics.
 pub const OWN_TOPIC_SUFFIXES: [&str; 3] = [DEAD_LETTER_SUFFIX, STATE_SUFFIX, REDRIVE_SUFFIX];

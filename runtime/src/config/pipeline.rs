@@ -44,6 +44,9 @@ pub fn read(
         }
         table.section("dedup", dedup::read)
     });
+    let holds_sessions = table
+        .optional("on_dead_letter")
+        .and_then(|field| holds_sessions(field, session.as_ref()));
     let buffer = table
         .optional("buffer")
         .and_then(|field| field.size(1..=MAX_BUFFER));
@@ -65,6 +68,7 @@ pub fn read(
             start: start.unwrap_or(Start::Earliest),
             session: session.unwrap_or(SessionSource::Key),
             dedup,
+            holds_sessions: holds_sessions.unwrap_or(false),
             buffer: buffer.map_or(DEFAULT_BUFFER, |buffer| buffer.value),
             stages: stages?,
         })
@@ -99,6 +103,21 @@ fn start(field: Field<'_>) -> Option<Start> {
         _ => Err("not a place to start".to_owned()),
     })?;
     Some(start.value)
+}
+
+fn holds_sessions(field: Field<'_>, session: Option<&SessionSource>) -> Option<bool> {
+    let holds = field.parse(
+        r#"write "continue", or "hold" in a pipeline that has sessions"#,
+        |text| match text {
+            "continue" => Ok(false),
+            "hold" if session == Some(&SessionSource::None) => {
+                Err(r#"session is "none", so there is nothing to hold"#.to_owned())
+            }
+            "hold" => Ok(true),
+            _ => Err("not a way to treat a dead letter".to_owned()),
+        },
+    )?;
+    Some(holds.value)
 }
 
 fn session(field: Field<'_>) -> Option<SessionSource> {

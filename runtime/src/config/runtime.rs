@@ -13,6 +13,8 @@ use super::table::Table;
 pub const MIN_MEMORY: u64 = 64 * KIB;
 const MAX_MEMORY: u64 = 64 * TIB;
 const MAX_WORKERS: usize = 1024;
+const DEFAULT_LOG_RATE: usize = 1_000;
+const MAX_LOG_RATE: usize = 100_000_000;
 const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The runtime's memory, as a ceiling for each stage's.
@@ -37,6 +39,10 @@ pub fn read(table: &mut Table<'_>, host: &Host) -> (Runtime, MemoryBudget) {
             .optional("watch")
             .and_then(|field| field.flag())
             .unwrap_or(true),
+        log_rate: table
+            .optional("log_rate")
+            .and_then(|field| field.count(MAX_LOG_RATE))
+            .unwrap_or(DEFAULT_LOG_RATE),
     };
     (runtime, budget)
 }

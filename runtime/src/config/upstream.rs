@@ -83,6 +83,35 @@ pub fn grants(field: Field<'_>, defined: &[&str]) -> Vec<String> {
 }
 
 fn read(name: &str, table: &mut Table<'_>) -> Option<Upstream> {
+    let endpoint = read_endpoint(name, table);
+    let mut credentials = Credentials::new(table.reader, name);
+    let signing_keys = table
+        .optional("sign")
+        .map(|field| match field.reader.is_for_tests() {
+            true => vec![TEST_SIGNING_KEY.into()],
+            false => signing_keys(field, &mut credentials),
+        });
+    let rate = rate(table);
+    let max_response = table
+        .optional("max_response")
+        .and_then(|field| field.size(1..=GIB));
+    let patience = table
+        .optional("patience")
+        .and_then(|field| field.duration(TICK));
+
+    let endpoint = endpoint?;
+    Some(Upstream {
+        signing_keys: signing_keys.unwrap_or_default(),
+        secrets: [endpoint.secrets, credentials.found].concat(),
+        rate,
+        max_response: max_response.map_or(DEFAULT_MAX_RESPONSE, |size| size.value),
+        patience: patience.map_or(DEFAULT_PATIENCE, |patience| patience.value),
+        ..endpoint
+    })
+}
+
+/// The keys that say how to reach an HTTP server, which `[traces]` has too.
+pub fn read_endpoint(name: &str, table: &mut Table<'_>) -> Option<Upstream> {
     let mut credentials = Credentials::new(table.reader, name);
     let reader = table.reader;
     let url = table
@@ -94,18 +123,9 @@ fn read(name: &str, table: &mut Table<'_>) -> Option<Upstream> {
     let headers = table
         .optional("headers")
         .map(|field| reader.in_tests(Expansion::Blind, || headers(field, &mut credentials)));
-    let signing_keys = table
-        .optional("sign")
-        .map(|field| match reader.is_for_tests() {
-            true => vec![TEST_SIGNING_KEY.into()],
-            false => signing_keys(field, &mut credentials),
-        });
-    let rate = rate(table);
-    let max_response = table
-        .optional("max_response")
-        .and_then(|field| field.size(1..=GIB));
-    let mut duration = |key| Some(table.optional(key)?.duration(TICK)?.value);
-    let (connect_timeout, patience) = (duration("connect_timeout"), duration("patience"));
+    let connect_timeout = table
+        .optional("connect_timeout")
+        .and_then(|field| field.duration(TICK));
     let version = table.optional("http_version").and_then(version);
     let tls = certificates::read(table);
     Some(Upstream {
@@ -113,12 +133,12 @@ fn read(name: &str, table: &mut Table<'_>) -> Option<Upstream> {
         place: table.place.clone(),
         url: url?,
         headers: headers.unwrap_or_default(),
-        signing_keys: signing_keys.unwrap_or_default(),
+        signing_keys: Vec::new(),
         secrets: credentials.found,
-        rate,
-        max_response: max_response.map_or(DEFAULT_MAX_RESPONSE, |size| size.value),
-        connect_timeout: connect_timeout.unwrap_or(DEFAULT_CONNECT_TIMEOUT),
-        patience: patience.unwrap_or(DEFAULT_PATIENCE),
+        rate: None,
+        max_response: DEFAULT_MAX_RESPONSE,
+        connect_timeout: connect_timeout.map_or(DEFAULT_CONNECT_TIMEOUT, |timeout| timeout.value),
+        patience: DEFAULT_PATIENCE,
         version: version.unwrap_or(HttpVersion::Negotiated),
         tls,
     })

@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 use wasmill_core::checkpoint::Lineage;
 use wasmill_core::id::MessageId;
 use wasmill_core::progress::Progress;
+use wasmill_core::state::Anchor;
 
 use super::gauge::Gauge;
 use crate::config::Pipeline;
@@ -31,7 +32,11 @@ pub struct Assignment {
     pub growth: Gauge,
     /// Finished records that no commit has yet made permanent.
     pub uncommitted: Count,
-    /// Timers and expiries that have left the schedule, and are not yet committed.
+    /// Those of them that `progress` already counts as finished.
+    pub in_round: Count,
+    /// Whether the config holds sessions, or some were held here before it stopped doing so.
+    pub may_hold: bool,
+    /// Orders, and timers and expiries that have left the schedule, which are not yet committed.
     pub wakes: Count,
     pub state: Option<ResumedState>,
     /// The stages that have kept state here.
@@ -51,7 +56,9 @@ impl Assignment {
             state,
         } = resume;
         let names = state.as_ref().and_then(|state| state.stages.clone());
-        let stages_with_state = Mutex::new(names.unwrap_or_default());
+        let names = names.unwrap_or_default();
+        let may_hold = pipeline.holds_sessions || names.contains(Anchor::HOLDS);
+        let stages_with_state = Mutex::new(names);
         Arc::new(Self {
             partition,
             partitions,
@@ -66,6 +73,8 @@ impl Assignment {
             buffer: Gauge::new(pipeline.buffer),
             growth: Gauge::new(limits::PARTITION_GROWTH_BYTES),
             uncommitted: Count::default(),
+            in_round: Count::default(),
+            may_hold,
             wakes: Count::default(),
             state,
             stages_with_state,

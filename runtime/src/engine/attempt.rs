@@ -2,21 +2,18 @@
 
 use std::time::Duration;
 
-use wasmill_core::retry::{Attempts, Verdict};
+use wasmill_core::retry::{Attempts, FailureKind, Verdict};
 use wasmill_core::state::Draft;
 
+use super::activity::Phase;
 use super::canary::{Canary, Passage, Side};
 use super::catch_up::Landing;
 use super::chain::Chain;
-use super::dead_letter;
 use super::effects::{Effects, Step};
 use super::version::StagePlan;
 use crate::clock::now_ms;
-use crate::metrics::Counted;
+use crate::metrics::{Counted, Ending};
 use crate::sandbox::{Call, Failure, Instance, Need, Origin, Outcome, Pool};
-
-/// How often a record that can go nowhere is reported.
-const STUCK_REPORT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Rare paths are boxed, which keeps the future of every record small.
 impl Chain {
@@ -53,6 +50,7 @@ impl Chain {
 
             step.call.attempt = attempts.next();
             step.call.tenure = stage.reaches_outside.then(|| self.tenure.clone());
+            self.activity.begin_attempt(step.stage, step.call.attempt);
             let at_hand = (need == Need::Any && self.may_call())
                 .then(|| pool.try_take(self.worker))
                 .flatten();
@@ -70,7 +68,28 @@ impl Chain {
                     let kept = effects.kept.as_ref().filter(|_| pool.keeps_state());
                     step.call.state =
                         kept.map(|kept| Box::new(Draft::new(kept.session(), &stage.name)));
+                    self.activity.enter(Phase::Calling);
+                    let stopwatch = self
+                        .plan
+                        .is_watched
+                        .then(|| stage.metrics.begin(self.worker));
+                    let span = self
+                        .plan
+                        .tracer
+                        .and_then(|tracer| tracer.begin(&mut step.call, step.stage == 0));
                     let outcome = instance.handle(&mut step.call).await;
+                    if let Some(stopwatch) = stopwatch {
+                        stage.metrics.end(self.worker, stopwatch, ending(&outcome));
+                    }
+                    if let Some(span) = span {
+                        span.end(
+                            &self.plan.pipeline,
+                            &stage.name,
+                            &step.call,
+                            &outcome,
+                            &version.secrets,
+                        );
+                    }
                     pool.put_back(self.worker, instance);
                     outcome
                 }
@@ -89,6 +108,7 @@ impl Chain {
                 Outcome::Failed(failure) => Err(failure),
                 Outcome::Postponed(wait) => {
                     drop(draft);
+                    self.activity.enter(Phase::Upstream);
                     // The reload may be what mends the upstream, and its breaker would never close.
                     let wait = unless(displaced(), wait);
                     Box::pin(self.assignment.unless_drained(wait)).await?;
@@ -168,7 +188,9 @@ impl Chain {
         let wait = unless(displaced, async {
             let _waiting = Counted::new(&self.plan.waiting_calls);
             loop {
+                self.activity.enter(Phase::Lease);
                 self.plan.lease.acquire().await;
+                self.activity.enter(Phase::Instance);
                 match pool.take(self.worker, need).await {
                     Ok(instance) if !self.plan.lease.is_held() => {
                         pool.put_back(self.worker, instance)
@@ -195,6 +217,10 @@ impl Chain {
         wait: Duration,
     ) {
         self.plan.metrics.retries.add(1);
+        self.activity.enter(Phase::BackOff {
+            until_ms: now_ms() + wait.as_millis() as i64,
+        });
+        self.activity.note_error(&failure.reason);
         if let Some(turn) = stage.retry_log.turn() {
             let Call {
                 origin: Origin { partition, offset },
@@ -208,50 +234,17 @@ impl Chain {
             );
         }
     }
+}
 
-    pub(super) async fn dead_letter(
-        &self,
-        step: &mut Step,
-        failure: Failure,
-        effects: &mut Effects<'_>,
-    ) -> Option<()> {
-        let version = effects.version.clone();
-        let (plan, stage) = (&*self.plan, &version.stages[step.stage]);
-        let Call {
-            origin: Origin { partition, offset },
-            attempt,
-            ..
-        } = step.call;
-        match dead_letter::compose(
-            plan,
-            &version,
-            &stage.name,
-            std::mem::take(&mut step.call),
-            &failure,
-        ) {
-            Ok(write) => {
-                if let Some(turn) = stage.dead_letter_log.turn() {
-                    tracing::warn!(
-                        pipeline = %plan.name(), stage = %stage.name, partition, offset, attempt, skipped = turn.skipped,
-                        "dead letter: {}", failure.printable()
-                    );
-                }
-                effects.push_dead_letter(write);
-                Some(())
-            }
-            // Skipping the record would lose it, so it stays unfinished and holds its session.
-            Err(why) => loop {
-                if let Some(turn) = stage.dead_letter_log.turn() {
-                    tracing::error!(
-                        pipeline = %plan.name(), stage = %stage.name, partition, offset, skipped = turn.skipped,
-                        "a session is stuck, since its record's dead letter {why}; raise that limit and restart wasmill"
-                    );
-                }
-                self.assignment
-                    .unless_drained(tokio::time::sleep(STUCK_REPORT_INTERVAL))
-                    .await?;
-            },
-        }
+fn ending(outcome: &Outcome) -> Ending {
+    match outcome {
+        Outcome::Succeeded(_) => Ending::Success,
+        Outcome::Failed(failure) => match failure.kind {
+            FailureKind::Transient { .. } => Ending::Transient,
+            FailureKind::Permanent => Ending::Permanent,
+            FailureKind::Crash => Ending::Crash,
+        },
+        Outcome::NoRoom | Outcome::Postponed(_) => Ending::Postponed,
     }
 }
 

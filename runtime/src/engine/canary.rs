@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use wasmill_core::canary::{Judge, Score, Share, Tally};
 use wasmill_core::retry::{FailureKind, RetryPolicy};
 
+use super::status::CanaryStatus;
 use crate::limits::CANARY_ATTEMPTS;
 use crate::metrics::{CanaryMetrics, SideMetrics};
 use crate::sandbox::{Call, Failure, Pool};
@@ -179,6 +180,16 @@ impl Canary {
             "stays withdrawn until its plugin or settings change".into()
         } else {
             format!("takes {}% of sessions", self.share.percent())
+        }
+    }
+
+    pub fn status(&self) -> CanaryStatus {
+        let sides = [&self.trial.metrics.first, &self.trial.metrics.canary];
+        CanaryStatus {
+            percent: self.share.percent(),
+            is_withdrawn: self.is_withdrawn(),
+            messages: sides.map(|side| side.total(|counts| &counts.messages)),
+            failed: sides.map(|side| side.total(|counts| &counts.failed)),
         }
     }
 

@@ -4,10 +4,12 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use wasmill_core::message::{Key, Message};
+use wasmill_core::dead_letter::Order;
+use wasmill_core::message::Key;
 use wasmill_core::routing::LaneId;
 use wasmill_core::state::{Mark, Sighting, StateKey, dedup_id};
 
+use super::activity::{Slate, Subject};
 use super::assignment::Assignment;
 use super::effects::{Effects, Kept, Step};
 use super::plan::Plan;
@@ -17,13 +19,9 @@ use super::session::find;
 use super::version::Pinned;
 use crate::clock::now_ms;
 use crate::config::Dedup;
-use crate::limits::MIB;
 use crate::sandbox::{Call, Failure, Origin, Tenure};
 use crate::state::{Entry, Value};
 use crate::topics::Record;
-
-/// Outputs after which a session's other due timers are left for its next turn.
-const WAKE_BYTES: usize = 8 * MIB;
 
 pub struct Job {
     pub work: Work,
@@ -40,6 +38,31 @@ pub enum Work {
     },
     /// A state record was due before that time, and all records of then are ahead in the lane.
     Wake { key: Key, as_of_ms: i64 },
+    Order {
+        order: Box<Order>,
+        /// Why its record still has no session.
+        refusal: Option<String>,
+    },
+}
+
+impl Job {
+    pub fn subject(&self) -> Subject {
+        let of = |session: Option<&[u8]>| Subject {
+            session: session.map(Key::from_slice),
+            ..Subject::default()
+        };
+        match &self.work {
+            Work::Record { record, session } => Subject {
+                offset: Some(record.offset),
+                timestamp_ms: record.message.timestamp_ms,
+                ..of(session.as_ref().ok().and_then(Option::as_deref))
+            },
+            Work::Wake { key, .. } => of(StateKey::decode(key)
+                .ok()
+                .and_then(|(_, key)| key.session())),
+            Work::Order { order, .. } => of(order.letter.session.as_deref()),
+        }
+    }
 }
 
 /// Frees a finished job's lane and its part of the buffer.
@@ -57,6 +80,7 @@ pub struct Chain {
     pub version: RefCell<Option<Pinned>>,
     /// The stages whose state the assignment has been told of.
     pub stages_with_state: RefCell<Vec<String>>,
+    pub activity: Slate,
     pub recent: RefCell<Recent>,
     pub finished: RefCell<Finished>,
 }
@@ -70,24 +94,19 @@ impl Chain {
                 record: Record { offset, message },
                 session,
             } => {
-                let id = self
-                    .assignment
-                    .root_id
-                    .record(offset)
-                    .at_stage(effects.version.stages[0].salt);
+                let id = self.assignment.root_id.record(offset);
                 let origin = Origin {
                     partition: self.assignment.partition,
                     offset: Some(offset),
                 };
-                let mut step = Step {
-                    stage: 0,
-                    call: Call {
-                        id,
-                        message,
-                        origin,
-                        ..Call::default()
-                    },
+                let call = Call {
+                    id: id.at_stage(effects.version.stages[0].salt),
+                    message,
+                    origin,
+                    ..Call::default()
                 };
+                let mut step = Step { stage: 0, call };
+                let may_be_held = self.assignment.may_hold && session.is_ok();
                 let admitted = match (session, &self.plan.pipeline.dedup) {
                     (Err(reason), _) => Err(reason),
                     (Ok(session), dedup) => {
@@ -98,14 +117,20 @@ impl Chain {
                         }
                     }
                 };
+                let is_held = may_be_held
+                    && Box::pin(self.load_hold(step.call.session.as_deref(), &mut effects)).await?;
                 match admitted {
+                    Ok(false) => self.plan.metrics.duplicates.add(1),
+                    admitted if is_held => {
+                        Box::pin(self.park_record(id, step.call, admitted.err(), &mut effects))
+                            .await?
+                    }
                     Ok(true) => {
                         if effects.version.stages_keep_state {
                             self.load_session(&step.call, &mut effects).await?;
                         }
                         self.run_steps(&mut step, &mut effects).await?;
                     }
-                    Ok(false) => self.plan.metrics.duplicates.add(1),
                     Err(reason) => {
                         Box::pin(self.dead_letter(
                             &mut step,
@@ -121,12 +146,17 @@ impl Chain {
                 Box::pin(self.wake(key, as_of_ms, &mut effects)).await?;
                 None
             }
+            Work::Order { order, refusal } => {
+                Box::pin(self.carry_out(*order, refusal, &mut effects)).await?;
+                None
+            }
         };
+
         let mut finished = self.finished.borrow_mut();
-        for (key, entry) in effects.take_changes() {
+        effects.take_changes(|key, entry| {
             self.recent.borrow_mut().put(&key, entry.value.clone());
             finished.push_change(key, entry);
-        }
+        });
         finished.push(offset, &mut effects.writes);
         Some(Ended {
             lane: job.lane,
@@ -143,7 +173,7 @@ impl Chain {
         Some(())
     }
 
-    async fn run_steps(&self, step: &mut Step, effects: &mut Effects<'_>) -> Option<()> {
+    pub(super) async fn run_steps(&self, step: &mut Step, effects: &mut Effects<'_>) -> Option<()> {
         loop {
             if let Err(failure) = self.settle(step, effects).await? {
                 Box::pin(self.dead_letter(step, failure, effects)).await?;
@@ -184,7 +214,7 @@ impl Chain {
         Some(match mark.compare(stored) {
             Sighting::First => {
                 let due_ms = Some(self.plan.store.expiry.mark_due_ms(mark));
-                effects.mark = Some((
+                effects.changes.push((
                     key,
                     Entry {
                         value: mark.encode().into(),
@@ -202,66 +232,8 @@ impl Chain {
         })
     }
 
-    /// Does what the record was due for, unless a job ahead in the lane has changed that.
-    async fn wake(&self, key: Key, as_of_ms: i64, effects: &mut Effects<'_>) -> Option<()> {
-        let (value, expiry) = (self.recall(&key).await?, &self.plan.store.expiry);
-        let Ok((partition, StateKey::Session(session))) = StateKey::decode(&key) else {
-            let mark = value.and_then(|bytes| Mark::decode(&bytes).ok());
-            if mark.is_some_and(|mark| expiry.mark_due_ms(mark) < as_of_ms) {
-                effects.mark = Some((
-                    key,
-                    Entry {
-                        value: Vec::new().into(),
-                        due_ms: None,
-                    },
-                ));
-            }
-            return Some(());
-        };
-        let session = Key::from_slice(session);
-        let mut state = effects.keep(Kept::new(key, value)).session();
-        for (stage, name) in state.due_timers(as_of_ms) {
-            let position = effects
-                .version
-                .stages
-                .iter()
-                .position(|known| known.name == stage);
-            let Some((stage, timer)) = position.zip(state.take_due_timer(&stage, &name, as_of_ms))
-            else {
-                continue;
-            };
-            effects.kept.as_mut()?.write(&state, expiry);
-            let call = Call {
-                id: timer.id,
-                session: Some(session.clone()),
-                message: Message {
-                    key: timer.key,
-                    value: Some(timer.value),
-                    headers: Vec::new(),
-                    timestamp_ms: Some(timer.due_ms),
-                },
-                origin: Origin {
-                    partition,
-                    offset: None,
-                },
-                timer: Some(name),
-                ..Call::default()
-            };
-            self.run_steps(&mut Step { stage, call }, effects).await?;
-            self.plan.metrics.timers.add(1);
-            if effects.start_next_chain() >= WAKE_BYTES {
-                return Some(());
-            }
-            state = effects.kept.as_ref()?.session();
-        }
-        if expiry.drop_expired(&mut state, as_of_ms) {
-            effects.kept.as_mut()?.write(&state, expiry);
-        }
-        Some(())
-    }
-
     /// The lane's latest value for a key of its own, if there is any.
-    async fn recall(&self, key: &Key) -> Option<Option<Value>> {
+    pub(super) async fn recall(&self, key: &Key) -> Option<Option<Value>> {
         let remembered = self.recent.borrow_mut().get(key);
         if remembered.is_some() || self.assignment.state.as_ref()?.cache.holds_nothing() {
             return Some(remembered);

@@ -63,7 +63,11 @@ impl<Out: Sink> CommitLoop<Out> {
                 self.gather(item);
             }
             match self.transact().await {
-                Ok(()) => failures = 0,
+                Ok(()) if failures == 0 => {}
+                Ok(()) => {
+                    failures = 0;
+                    self.plan.metrics.commit_error.lock().take();
+                }
                 Err(CommitError::Fatal(error)) => {
                     self.release(|_| true);
                     return Err(error);
@@ -99,6 +103,7 @@ impl<Out: Sink> CommitLoop<Out> {
             .collect();
         if !due.is_empty() {
             let mut sync_points = self.sink.commit(membership?, &due).await?.into_iter();
+            self.plan.metrics.commits.note(began.elapsed(), 1);
             self.plan.lease.renew(began + self.sink.lease());
             self.parts
                 .iter_mut()
@@ -156,9 +161,14 @@ impl<Out: Sink> CommitLoop<Out> {
 
     fn report(&self, error: &CommitError, failures: u32) {
         let pipeline = self.plan.name();
+        // A rebalance causes a few of these.
+        let is_routine = matches!(error, CommitError::Fenced) && failures < 10;
+        if !is_routine {
+            self.plan.metrics.failed_commits.add(1);
+            *self.plan.metrics.commit_error.lock() = Some(error.to_string());
+        }
         match error {
-            // A rebalance causes a few of these.
-            CommitError::Fenced if failures < 10 => {
+            _ if is_routine => {
                 tracing::debug!(%pipeline, "commit delayed: {error}")
             }
             CommitError::Reload(_) => {

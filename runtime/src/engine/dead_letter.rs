@@ -1,82 +1,117 @@
-//! The stored form of a dead letter, which `docs/formats.md` describes.
+//! Turns a failed step into a dead letter.
 
-use wasmill_core::message::{Header, Key, Message};
+use std::mem;
+use std::time::Duration;
 
-use super::plan::Plan;
-use super::version::Version;
-use crate::limits;
-use crate::sandbox::{Call, Failure};
+use wasmill_core::dead_letter::DeadLetter;
+
+use super::activity::Phase;
+use super::chain::Chain;
+use super::effects::{Effects, Step};
+use crate::limits::ERROR_BYTES;
+use crate::sandbox::{Call, Failure, Origin};
 use crate::text::shortened;
-use crate::topics::{ID_HEADER, Shape, TopicSlot, Write};
+use crate::topics::{Shape, TopicSlot, Write};
 
-const FORMAT_VERSION: &[u8] = b"1";
+/// How often a record that can go nowhere is reported.
+const STUCK_REPORT_INTERVAL: Duration = Duration::from_secs(30);
 
-/// The error says why the dead-letter topic cannot take it.
-pub fn compose(
-    plan: &Plan,
-    version: &Version,
-    stage: &str,
-    call: Call,
-    failure: &Failure,
-) -> Result<Write, String> {
-    let Call {
-        id,
-        session,
-        message,
-        origin,
-        attempt,
-        timer,
-        ..
-    } = call;
-    let Message {
-        key,
-        value,
-        mut headers,
-        timestamp_ms,
-    } = message;
-    let id = id.text();
-    let timestamp = timestamp_ms.map(|ms| ms.to_string());
-    let partition = origin.partition.to_string();
-    let origin = origin
-        .offset
-        .map(|offset| format!("{}/{}/{offset}", plan.pipeline.input, origin.partition));
-    let error = shortened(
-        &version.secrets.redact(&failure.reason),
-        limits::ERROR_BYTES,
-    );
-    // Ours come last and begin with the version, so they can be told from the message's own,
-    // even if that is itself a dead letter.
-    headers.extend([
-        Header::new("wasmill-format", Some(FORMAT_VERSION)),
-        Header::new(ID_HEADER, Some(&id)),
-        Header::new("wasmill-stage", Some(stage.as_bytes())),
-        Header::new("wasmill-session", session.as_deref()),
-        Header::new("wasmill-key", key.as_deref()),
-        Header::new("wasmill-timestamp", timestamp.as_deref().map(str::as_bytes)),
-        Header::new("wasmill-partition", Some(partition.as_bytes())),
-        Header::new("wasmill-origin", origin.as_deref().map(str::as_bytes)),
-        Header::new("wasmill-timer", timer.as_deref().map(str::as_bytes)),
-        Header::new("wasmill-null-value", value.is_none().then_some(b"true")),
-        Header::new("wasmill-attempts", Some(attempt.to_string().as_bytes())),
-        Header::new("wasmill-error", Some(error.as_bytes())),
-    ]);
-    // A null value would be a tombstone, which compaction erases.
-    let value = value.or(Some(Vec::new()));
-    let message = Message {
-        key: Some(Key::from_slice(&id)),
-        value,
-        headers,
-        timestamp_ms: None,
-    };
-    let topic = TopicSlot::DEAD_LETTERS;
-    version.destinations[topic].check(Shape {
-        size: message.size(),
-        has_key: true,
-        timestamp_ms: None,
-    })?;
-    Ok(Write {
-        topic,
-        message,
-        id: None,
-    })
+impl Chain {
+    /// Under `hold`, the job's other steps are then parked behind it.
+    pub(super) async fn dead_letter(
+        &self,
+        step: &mut Step,
+        failure: Failure,
+        effects: &mut Effects<'_>,
+    ) -> Option<()> {
+        let stage = effects.version.stages[step.stage].clone();
+        stage.metrics.note_dead_letter(self.worker);
+        self.dead_letter_as(&stage.name, mem::take(&mut step.call), failure, effects)
+            .await
+    }
+
+    /// For a stage that the chain may not have.
+    pub(super) async fn dead_letter_as(
+        &self,
+        stage: &str,
+        call: Call,
+        failure: Failure,
+        effects: &mut Effects<'_>,
+    ) -> Option<()> {
+        let Call {
+            id,
+            origin: Origin { partition, offset },
+            attempt,
+            ..
+        } = call;
+        let letter = DeadLetter {
+            id,
+            stage: stage.into(),
+            session: call.session,
+            message: call.message,
+            partition,
+            origin: offset.map(|offset| (self.plan.pipeline.input.clone(), offset)),
+            timer: call.timer,
+            attempts: attempt,
+            error: shortened(
+                &effects.version.secrets.redact(&failure.reason),
+                ERROR_BYTES,
+            ),
+        };
+        let message = letter.encode();
+        self.ensure_fits(
+            TopicSlot::DEAD_LETTERS,
+            "record's dead letter",
+            message.size(),
+            effects,
+        )
+        .await?;
+
+        let log = effects
+            .version
+            .stage(stage)
+            .map_or(&self.plan.stuck_log, |stage| &stage.dead_letter_log);
+        if let Some(turn) = log.turn() {
+            tracing::warn!(
+                pipeline = %self.plan.name(), %stage, partition, offset, attempt, %id, skipped = turn.skipped,
+                "dead letter: {}", failure.printable()
+            );
+        }
+        effects.push_write(Write {
+            topic: TopicSlot::DEAD_LETTERS,
+            message,
+            id: None,
+        });
+        self.hold_behind(id, effects).await
+    }
+
+    /// Skipping what does not fit would lose it, so its job stays unfinished and holds its session.
+    pub(super) async fn ensure_fits(
+        &self,
+        topic: TopicSlot,
+        what: &str,
+        size: usize,
+        effects: &Effects<'_>,
+    ) -> Option<()> {
+        let Err(why) = effects.version.destinations[topic].check(Shape {
+            size,
+            has_key: true,
+            timestamp_ms: None,
+        }) else {
+            return Some(());
+        };
+        let trouble = format!(
+            "a session is stuck, since its {what} {why}; raise that limit and restart wasmill"
+        );
+        self.activity.enter(Phase::Unwritable);
+        self.activity.note_error(&trouble);
+        loop {
+            if let Some(turn) = self.plan.stuck_log.turn() {
+                tracing::error!(pipeline = %self.plan.name(), partition = self.assignment.partition, skipped = turn.skipped, "{trouble}");
+            }
+            self.assignment
+                .unless_drained(tokio::time::sleep(STUCK_REPORT_INTERVAL))
+                .await?;
+        }
+    }
 }

@@ -5,17 +5,22 @@ use smallvec::SmallVec;
 use wasmill_core::id::MessageId;
 use wasmill_core::message::{Header, Key, Message};
 use wasmill_core::state::{Expiry, Session};
+use wasmill_core::trace::{self, TraceParent};
 
 use super::gauge::Gauge;
+use super::hold::Queue;
 use super::outputs::{Target, build, fits, measure, target};
 use super::version::{Pinned, Version};
 use crate::limits;
 use crate::sandbox::{Call, Failure, Output};
 use crate::state::{Entry, Value};
-use crate::topics::{ID_HEADER, TopicSlot, Write};
+use crate::topics::{ID_HEADER, OUT_OF_TURN_HEADER, TopicSlot, Write};
 
 /// Growth that a record may have without counting against its partition, to spare small ones the cost.
 const FREE_GROWTH_BYTES: usize = 2 * limits::KIB;
+
+const TRACE_HEADER_BYTES: usize = Header::FRAMING + trace::HEADER.len() + TraceParent::TEXT_LEN;
+const OUT_OF_TURN_HEADER_BYTES: usize = Header::FRAMING + OUT_OF_TURN_HEADER.len() + "true".len();
 
 pub type Writes = SmallVec<[Write; 1]>;
 
@@ -63,8 +68,12 @@ pub struct Effects<'a> {
     pub writes: Writes,
     /// Present if the job has a session, and the pipeline a stage that may keep state.
     pub kept: Option<Kept>,
-    /// A dedup mark that is set or has expired.
-    pub mark: Option<(Key, Entry)>,
+    /// Dedup marks and parked messages, each in the order of its changes.
+    pub changes: Vec<(Key, Entry)>,
+    /// Present if the job has a session or a keyless lane, and sessions may be held.
+    pub queue: Option<Box<Queue>>,
+    /// Whether the job is a redrive that later records of its session may have passed.
+    pub is_out_of_turn: bool,
     /// The next one is last. Going depth first keeps each stage's and each topic's order.
     pub steps: Vec<Step>,
     messages: usize,
@@ -82,7 +91,9 @@ impl<'a> Effects<'a> {
             version,
             writes: Writes::new(),
             kept: None,
-            mark: None,
+            changes: Vec::new(),
+            queue: None,
+            is_out_of_turn: false,
             steps: Vec::new(),
             messages: 0,
             bytes: 0,
@@ -109,25 +120,33 @@ impl<'a> Effects<'a> {
         self.bytes
     }
 
-    pub fn take_changes(&mut self) -> impl Iterator<Item = (Key, Entry)> + use<> {
-        let kept = self.kept.take_if(|kept| kept.changed);
-        let session = kept.and_then(
-            |Kept {
-                 key, value, due_ms, ..
-             }| {
-                Some((
-                    key,
-                    Entry {
-                        value: value?,
-                        due_ms,
-                    },
-                ))
-            },
-        );
-        self.mark.take().into_iter().chain(session)
+    pub fn is_held(&self) -> bool {
+        self.queue
+            .as_ref()
+            .is_some_and(|queue| !queue.hold.is_over())
     }
 
-    pub fn push_dead_letter(&mut self, write: Write) {
+    pub fn take_changes(&mut self, mut take: impl FnMut(Key, Entry)) {
+        if !self.changes.is_empty() {
+            self.changes
+                .drain(..)
+                .for_each(|(key, entry)| take(key, entry));
+        }
+        if let Some((key, entry)) = self.queue.take().and_then(|queue| queue.into_change()) {
+            take(key, entry);
+        }
+        if let Some(Kept {
+            key,
+            value: Some(value),
+            due_ms,
+            ..
+        }) = self.kept.take_if(|kept| kept.changed)
+        {
+            take(key, Entry { value, due_ms });
+        }
+    }
+
+    pub fn push_write(&mut self, write: Write) {
         self.hold(write.message.footprint());
         self.writes.push(write);
     }
@@ -137,6 +156,9 @@ impl<'a> Effects<'a> {
         message
             .headers
             .retain(|header| header.name != ID_HEADER.as_bytes());
+        if self.is_out_of_turn {
+            message.set_header(OUT_OF_TURN_HEADER, b"true");
+        }
         self.writes.push(Write {
             topic,
             message,
@@ -152,7 +174,10 @@ impl<'a> Effects<'a> {
         let (count, first_step) = (outputs.len(), self.steps.len());
         self.messages += count;
         for (position, (output, target)) in outputs.into_iter().zip(targets).enumerate() {
-            let message = build(output, &mut step.call, position + 1 == count);
+            let mut message = build(output, &mut step.call, position + 1 == count);
+            if let Some(trace) = &step.call.trace {
+                message.set_header(trace::HEADER, trace.text().as_bytes());
+            }
             let id = step.call.id.child(position as u64);
             match target {
                 Target::Topic(topic) => self.push_output(topic, message, id),
@@ -196,9 +221,12 @@ impl<'a> Effects<'a> {
                 limits::RECORD_MESSAGES
             ));
         }
+        let added_bytes = usize::from(step.call.trace.is_some()) * TRACE_HEADER_BYTES
+            + usize::from(self.is_out_of_turn) * OUT_OF_TURN_HEADER_BYTES;
         let (mut targets, mut bytes) = (SmallVec::new(), self.bytes);
         for (position, output) in outputs.iter().enumerate() {
-            let (shape, headers) = measure(output, &step.call);
+            let (mut shape, headers) = measure(output, &step.call);
+            shape.size += added_bytes;
             let target = target(version, step.stage, output)
                 .and_then(|target| fits(version, target, shape).map(|()| target));
             targets.push(target.map_err(|why| format!("output {} {why}", position + 1))?);

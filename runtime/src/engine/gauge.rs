@@ -16,6 +16,10 @@ impl Gauge {
         }
     }
 
+    pub fn level(&self) -> usize {
+        self.level.load(Relaxed)
+    }
+
     pub fn room(&self) -> usize {
         self.limit.saturating_sub(self.level.load(Relaxed))
     }

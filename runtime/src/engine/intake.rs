@@ -1,8 +1,9 @@
-//! Turns one partition's records and due timers into jobs, batched for the workers that own them.
+//! Turns one partition's records, due timers and orders into jobs, batched for the workers that own them.
 
 use std::sync::Arc;
 
 use tokio::sync::mpsc::UnboundedSender;
+use wasmill_core::dead_letter::{Action, Order};
 use wasmill_core::message::Key;
 use wasmill_core::routing::{LaneId, Router};
 use wasmill_core::state::StateKey;
@@ -96,6 +97,32 @@ impl<'a> Intake<'a> {
             lane,
             size_of::<Job>() + key.len(),
             Work::Wake { key, as_of_ms },
+        );
+    }
+
+    pub fn push_order(&mut self, mut order: Order) {
+        let (letter, source) = (&mut order.letter, &self.plan.pipeline.session);
+        // The record was refused for want of a session, which the config may give it by now.
+        let mut refusal = None;
+        if order.action == Action::Redrive && letter.session.is_none() && letter.attempts == 0 {
+            match session_of(&letter.message, source, self.assignment.partitions) {
+                Ok(session) => letter.session = session,
+                Err(reason) => refusal = Some(reason),
+            }
+        }
+        let lane = match source {
+            SessionSource::None => self.router.lane_of_its_own(fastrand::i64(..0)),
+            _ => self.lane(letter.session.as_deref()),
+        };
+        self.wakes += 1;
+        self.assignment.wakes.add(1);
+        self.push(
+            lane,
+            order.letter.message.footprint(),
+            Work::Order {
+                order: Box::new(order),
+                refusal,
+            },
         );
     }
 

@@ -6,6 +6,7 @@
 //!
 //! Each pipeline has one reader, one commit loop, and a worker on each worker thread.
 
+mod activity;
 mod alarm;
 mod assignment;
 mod attempt;
@@ -16,6 +17,7 @@ mod commit;
 mod dead_letter;
 mod effects;
 mod gauge;
+mod hold;
 mod intake;
 mod lease;
 mod outputs;
@@ -23,15 +25,19 @@ mod overview;
 mod plan;
 mod reader;
 mod recent;
+mod redrive;
 mod reload;
 mod round;
 mod running;
 mod session;
 mod share;
 mod stages;
+pub mod status;
+mod survey;
 mod swap;
 mod threads;
 mod version;
+mod wake;
 mod worker;
 
 use futures_util::StreamExt;
@@ -41,7 +47,7 @@ use tokio::sync::mpsc;
 pub use self::overview::Overview;
 pub use self::reload::{Home, Reloader, Triggers};
 use self::running::{News, Running};
-pub use self::session::json_session;
+pub use self::session::{find as find_part, json_session, session_of};
 pub use self::stages::Stages;
 use self::threads::Threads;
 use crate::config::Config;

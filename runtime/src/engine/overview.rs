@@ -1,4 +1,4 @@
-//! Lets whoever decides when to stop wait for timers.
+//! The running pipelines, for whoever decides when to stop or asks how they are.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use tokio::time::sleep;
 
 use super::running::Running;
 use crate::clock;
+use crate::config::Pipeline;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
@@ -15,6 +16,14 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 pub struct Overview(pub(super) Arc<Running>);
 
 impl Overview {
+    pub fn pipelines(&self) -> Vec<Pipeline> {
+        self.0
+            .plans()
+            .iter()
+            .map(|plan| plan.pipeline.clone())
+            .collect()
+    }
+
     /// Waits until this process has fired and committed all of its timers that are due by now.
     pub async fn due_timers_fired(&self) {
         let now_ms = clock::now_ms();

@@ -15,16 +15,27 @@ use super::commit::ToCommit;
 use super::gauge::Gauge;
 use super::lease::Lease;
 use super::stages::{Observer, Stages};
+use super::survey::Enquiry;
 use super::version::Version;
 use crate::config::{Config, Pipeline};
 use crate::limits;
-use crate::metrics::PipelineMetrics;
+use crate::metrics::{self, PipelineMetrics};
 use crate::state::Store;
+use crate::throttle::Throttle;
 use crate::topics::Destinations;
+use crate::traces::Tracer;
 
 /// Records on their way to each worker. Enough to keep it busy, and few enough that buffers fill
 /// only when lanes wait, not when workers are the bottleneck.
 const INBOX_RECORDS: usize = 4_096;
+
+/// What the reader owns.
+#[derive(Clone, Default)]
+pub struct Ownership {
+    pub assignments: Vec<Arc<Assignment>>,
+    /// False while more may be on its way.
+    pub is_settled: bool,
+}
 
 pub struct Plan {
     /// As it was started. What a reload can change is read from the version instead.
@@ -40,6 +51,10 @@ pub struct Plan {
     pub workers: usize,
     pub drain_timeout: Duration,
     pub metrics: PipelineMetrics,
+    /// Whether calls are measured, and jobs say whom they are for.
+    pub is_watched: bool,
+    pub tracer: Option<&'static Tracer>,
+    pub stuck_log: Throttle,
     pub lease: Lease,
     /// Records that workers have yet to take from their inboxes.
     pub in_inboxes: Gauge,
@@ -49,8 +64,9 @@ pub struct Plan {
     pub waiting_calls: AtomicUsize,
     /// Tells the reader of room in a buffer, a completed drain, or a released assignment.
     pub reader_bell: Arc<Notify>,
-    /// What the reader owns; `None` while more may be on its way.
-    pub owned: Mutex<Option<Vec<Arc<Assignment>>>>,
+    pub owned: Mutex<Ownership>,
+    /// One for each worker.
+    pub enquirers: Mutex<Vec<UnboundedSender<Enquiry>>>,
     latest_timer_ms: AtomicI64,
     to_commit: UnboundedSender<ToCommit>,
 }
@@ -80,9 +96,13 @@ impl Plan {
             store,
             workers: config.runtime.workers,
             owned: Mutex::default(),
+            enquirers: Mutex::default(),
             latest_timer_ms: AtomicI64::new(0),
             drain_timeout: config.runtime.drain_timeout,
             metrics: PipelineMetrics::default(),
+            is_watched: metrics::is_watched(),
+            tracer: Tracer::running(),
+            stuck_log: Throttle::new(),
             lease: Lease::new(),
             in_inboxes: Gauge::new(INBOX_RECORDS * config.runtime.workers),
             uncommitted: Gauge::new(limits::UNCOMMITTED_BYTES),
@@ -127,12 +147,12 @@ impl Plan {
     }
 
     pub fn has_fired_timers_before(&self, time_ms: i64) -> bool {
-        let has_fired = |owned: &Vec<Arc<Assignment>>| {
-            owned
-                .iter()
-                .all(|assignment| assignment.has_fired_timers_before(time_ms))
-        };
-        !self.may_keep_state || self.owned.lock().as_ref().is_some_and(has_fired)
+        let Ownership {
+            assignments,
+            is_settled,
+        } = &*self.owned.lock();
+        let has_fired = |assignment: &Arc<Assignment>| assignment.has_fired_timers_before(time_ms);
+        (*is_settled || !self.may_keep_state) && assignments.iter().all(has_fired)
     }
 
     pub fn log_totals(&self) {
@@ -147,6 +167,10 @@ impl Plan {
             duplicates,
             timers,
             in_flight,
+            redriven,
+            parked,
+            lost,
+            ..
         } = &self.metrics;
         tracing::info!(
             pipeline = %self.name(),
@@ -159,6 +183,9 @@ impl Plan {
             in_flight = in_flight.get(),
             duplicates = duplicates.get(),
             timers = timers.get(),
+            redriven = redriven.get(),
+            parked = parked.get(),
+            lost = lost.get(),
             "stopped"
         );
     }

@@ -152,6 +152,7 @@ impl<In: Source> Reader<In> {
             return;
         };
         let lost = assignment.progress.lock().skip_to(log_start);
+        self.plan.metrics.lost.add(lost as usize);
         if lost > 0 {
             tracing::error!(
                 pipeline = %self.plan.name(),
@@ -277,6 +278,13 @@ impl<In: Source> Reader<In> {
                     intake.has_room()
                 });
             }
+            while let Some(order) = intake
+                .has_room()
+                .then(|| self.source.next_order(partition))
+                .flatten()
+            {
+                intake.push_order(order);
+            }
             let end = intake.has_room().then(|| {
                 self.source.read(partition, |record| {
                     if progress.read(record.offset) {
@@ -301,17 +309,18 @@ impl<In: Source> Reader<In> {
         any
     }
 
-    /// Tells the plan what is owned, for those who wait for its timers.
+    /// Tells the plan what is owned, for the status and for those who wait for its timers.
     fn publish(&self) {
         let mut published = self.plan.owned.lock();
         let owned = || self.owned.values().map(|owned| &owned.assignment);
-        if !self.source.is_settled() {
-            *published = None;
-        } else if published
-            .as_ref()
-            .is_none_or(|known| !known.iter().map(Arc::as_ptr).eq(owned().map(Arc::as_ptr)))
+        published.is_settled = self.source.is_settled();
+        if !published
+            .assignments
+            .iter()
+            .map(Arc::as_ptr)
+            .eq(owned().map(Arc::as_ptr))
         {
-            *published = Some(owned().cloned().collect());
+            published.assignments = owned().cloned().collect();
         }
     }
 

@@ -27,7 +27,7 @@ pub struct Finished {
 }
 
 impl Finished {
-    /// A timer or an expiry has no offset.
+    /// Only a record of the input has an offset.
     pub fn push(&mut self, offset: Option<i64>, writes: &mut Writes) {
         match offset {
             Some(offset) => self.offsets.push(offset),
@@ -106,6 +106,7 @@ impl Part {
             .offsets
             .iter()
             .for_each(|offset| progress.finish(*offset));
+        self.assignment.in_round.add(finished.offsets.len());
         drop(progress);
         self.due = true;
         self.bytes += finished.bytes;
@@ -154,13 +155,13 @@ impl Part {
             state.cache.apply(self.changes.drain(), sync_point);
             self.is_ahead_of_sync_point = sync_point.is_none();
         }
+        self.assignment.in_round.subtract(self.records);
         let (mut outputs, mut dead_letters) = (0, 0);
         for writes in self.writes.drain(..) {
-            let dead = writes
-                .iter()
-                .filter(|write| write.topic == TopicSlot::DEAD_LETTERS)
-                .count();
-            (outputs, dead_letters) = (outputs + writes.len() - dead, dead_letters + dead);
+            for Write { topic, .. } in &writes {
+                outputs += usize::from(topic.is_output());
+                dead_letters += usize::from(*topic == TopicSlot::DEAD_LETTERS);
+            }
         }
         plan.metrics.written.add(outputs);
         plan.metrics.dead_letters.add(dead_letters);

@@ -16,6 +16,7 @@ use super::commit::CommitLoop;
 use super::plan::Plan;
 use super::reader::Reader;
 use super::stages::Stages;
+use super::survey::Enquiry;
 use super::threads::Threads;
 use super::worker::{Mail, Worker};
 use crate::clock;
@@ -35,7 +36,11 @@ pub enum News {
 }
 
 /// Gives a worker thread its part in a pipeline.
-type Engagement = (Arc<Plan>, UnboundedReceiver<Mail>);
+type Engagement = (
+    Arc<Plan>,
+    UnboundedReceiver<Mail>,
+    UnboundedReceiver<Enquiry>,
+);
 
 pub struct Running {
     /// `None` once the process is stopping.
@@ -68,6 +73,10 @@ impl Running {
             workers,
             news,
         }))
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.members.lock().is_none()
     }
 
     pub fn plans(&self) -> Vec<Arc<Plan>> {
@@ -109,8 +118,10 @@ impl Running {
         ));
         let inboxes = self.workers.iter().map(|worker| {
             let (sender, inbox) = mpsc::unbounded_channel();
+            let (enquirer, enquiries) = mpsc::unbounded_channel();
+            plan.enquirers.lock().push(enquirer);
             // A worker ends only by a panic, which is already stopping the process.
-            drop(worker.send((plan.clone(), inbox)));
+            drop(worker.send((plan.clone(), inbox, enquiries)));
             sender
         });
         let (stop, stopping) = watch::channel(false);
@@ -170,7 +181,7 @@ async fn work(index: usize, mut engagements: UnboundedReceiver<Engagement>) -> a
     loop {
         tokio::select! {
             engagement = engagements.recv() => match engagement {
-                Some((plan, inbox)) => workers.push(Worker::new(index, plan, inbox).run()),
+                Some((plan, inbox, enquiries)) => workers.push(Worker::new(index, plan, inbox, enquiries).run()),
                 None => return Ok(()),
             },
             Some(()) = workers.next() => {}

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::mem;
-use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -12,11 +11,13 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::Instant;
 use wasmill_core::lanes::Lanes;
 
+use super::activity::{Phase, Position, Slate, Suspended};
 use super::assignment::{Assignment, DrainTicket};
 use super::chain::{Chain, Ended, Job};
 use super::commit::ToCommit;
 use super::lease::Holding;
 use super::plan::Plan;
+use super::survey::{Sighting, Survey};
 use crate::limits;
 
 /// Records started in a row before another partition has its turn.
@@ -26,7 +27,7 @@ pub struct Share {
     chain: Rc<Chain>,
     lanes: Lanes<Job>,
     /// Records that are waiting in a call or between two. Dropping them cancels their calls.
-    parked: FuturesUnordered<Pin<Box<dyn Future<Output = Option<Ended>>>>>,
+    parked: FuturesUnordered<Suspended>,
     /// How many of those the in-flight count includes.
     reported_parked: usize,
     freed_bytes: usize,
@@ -46,6 +47,7 @@ impl Share {
                 assignment,
                 version: RefCell::default(),
                 stages_with_state: RefCell::default(),
+                activity: Slate::default(),
                 recent: RefCell::default(),
                 finished: RefCell::default(),
             }),
@@ -79,9 +81,10 @@ impl Share {
     /// Takes a turn. Returns whether there is time left for another.
     pub fn start_some(&mut self, until: Instant) -> bool {
         for _ in 0..TURN_RECORDS {
-            let Some((_, job)) = self.can_start().then(|| self.lanes.start()).flatten() else {
+            let Some((lane, job)) = self.can_start().then(|| self.lanes.start()).flatten() else {
                 break;
             };
+            let subject = self.chain.plan.is_watched.then(|| job.subject());
             // Allocating first lets the future be built in place, rather than copied.
             let mut running =
                 Box::into_pin(Box::write(Box::new_uninit(), self.chain.clone().run(job)));
@@ -90,8 +93,16 @@ impl Share {
                 .as_mut()
                 .poll(&mut Context::from_waker(Waker::noop()))
             {
-                Poll::Ready(ended) => self.settle(ended),
-                Poll::Pending => self.parked.push(running),
+                Poll::Ready(ended) => {
+                    self.chain.activity.wipe();
+                    self.settle(ended);
+                }
+                Poll::Pending => self.parked.push(Suspended::new(
+                    running,
+                    self.chain.clone(),
+                    lane,
+                    subject.unwrap_or_default(),
+                )),
             }
             if Instant::now() >= until {
                 return false;
@@ -114,6 +125,32 @@ impl Share {
         if let Some(Ended { lane, charge }) = ended {
             self.lanes.finish(lane);
             self.freed_bytes += charge;
+        }
+    }
+
+    pub fn describe(&self, survey: &mut Survey) {
+        let partition = self.chain.assignment.partition;
+        for job in &self.parked {
+            survey.note(&job.subject, Some(job.since_ms), || {
+                let (position, last_error) = job.slate.read();
+                Sighting {
+                    partition,
+                    position,
+                    last_error,
+                    queued: self.lanes.behind(job.lane),
+                }
+            });
+        }
+        for job in self.lanes.ready() {
+            survey.note(&job.subject(), None, || Sighting {
+                partition,
+                position: Position {
+                    phase: Phase::Turn,
+                    ..Position::default()
+                },
+                last_error: None,
+                queued: self.lanes.behind(job.lane),
+            });
         }
     }
 

@@ -12,7 +12,7 @@ pub type Observer = fn(&str, &Call, &Outcome);
 /// One pipeline's, in the order of its chain.
 pub struct Stages {
     pub(super) pools: Vec<StagePools>,
-    /// Whether the pipeline has dedup, or a plugin that imports state or timers.
+    /// Whether the pipeline has dedup or holds, or a plugin that imports state or timers.
     pub may_keep_state: bool,
     pub observer: Option<Observer>,
 }
@@ -60,6 +60,7 @@ impl Stages {
             }
             loaded.push(Self {
                 may_keep_state: pipeline.dedup.is_some()
+                    || pipeline.holds_sessions
                     || pools.iter().any(StagePools::keep_state),
                 pools,
                 observer: None,

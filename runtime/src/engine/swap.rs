@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use anyhow::bail;
 use wasmill_core::canary::Score;
+use wasmill_core::state::Anchor;
 
 use super::canary::Canary;
 use super::commit::ToCommit;
@@ -69,6 +70,7 @@ impl Plan {
             .iter()
             .flat_map(|state| &state.stages)
             .flatten()
+            .filter(|name| *name != Anchor::HOLDS)
         {
             if version.stage(name).is_none() {
                 bail!(

@@ -10,6 +10,7 @@ use wasmill_core::retry::RetryPolicy;
 use super::canary::Canary;
 use super::stages::{StagePools, Stages};
 use crate::config::{Config, Pipeline, Secrets};
+use crate::metrics::StageMetrics;
 use crate::sandbox::Pool;
 use crate::throttle::Throttle;
 use crate::topics::{Destinations, TopicSlot};
@@ -37,6 +38,7 @@ pub struct StagePlan {
     pub canary: Option<Canary>,
     pub retry: RetryPolicy,
     pub routes: Vec<(String, TopicSlot)>,
+    pub metrics: Arc<StageMetrics>,
     pub retry_log: Throttle,
     pub dead_letter_log: Throttle,
 }
@@ -56,6 +58,8 @@ impl Version {
             .zip(stages.pools)
             .map(|(stage, pools)| {
                 let keeps_state = pools.keep_state();
+                let metrics =
+                    earlier.and_then(|version| Some(version.stage(&stage.name)?.metrics.clone()));
                 let earlier =
                     earlier.and_then(|version| version.stage(&stage.name)?.canary.as_ref());
                 let canary = pools
@@ -77,6 +81,8 @@ impl Version {
                     routes: routes
                         .map(|route| (route.name.clone(), destinations.slot(&route.topic)))
                         .collect(),
+                    metrics: metrics
+                        .unwrap_or_else(|| Arc::new(StageMetrics::new(config.runtime.workers))),
                     retry_log: Throttle::new(),
                     dead_letter_log: Throttle::new(),
                 })

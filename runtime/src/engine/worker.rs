@@ -13,6 +13,7 @@ use super::assignment::{Assignment, DrainTicket};
 use super::chain::Job;
 use super::plan::Plan;
 use super::share::Share;
+use super::survey::Enquiry;
 use crate::limits::RECENT_STATE_BYTES;
 
 /// How long records are started before finished ones are handed over and timers are served.
@@ -37,17 +38,25 @@ pub struct Worker {
     index: usize,
     plan: Arc<Plan>,
     inbox: UnboundedReceiver<Mail>,
+    /// Apart from the mail, which a busy worker leaves waiting.
+    enquiries: UnboundedReceiver<Enquiry>,
     shares: Vec<Share>,
     /// The share whose turn it is to start records.
     turn: usize,
 }
 
 impl Worker {
-    pub fn new(index: usize, plan: Arc<Plan>, inbox: UnboundedReceiver<Mail>) -> Self {
+    pub fn new(
+        index: usize,
+        plan: Arc<Plan>,
+        inbox: UnboundedReceiver<Mail>,
+        enquiries: UnboundedReceiver<Enquiry>,
+    ) -> Self {
         Self {
             index,
             plan,
             inbox,
+            enquiries,
             shares: Vec::new(),
             turn: 0,
         }
@@ -69,6 +78,9 @@ impl Worker {
                     }
                     self.open(mail);
                 }
+                while let Ok(enquiry) = self.enquiries.try_recv() {
+                    self.answer(enquiry);
+                }
                 mail_read = Instant::now();
             }
             self.start_records();
@@ -85,6 +97,10 @@ impl Worker {
             let mail = tokio::select! {
                 biased;
                 mail = self.inbox.recv() => mail,
+                Some(enquiry) = self.enquiries.recv() => {
+                    self.answer(enquiry);
+                    continue;
+                }
                 () = poll_fn(|cx| if resume_parked(&mut self.shares, cx) { Poll::Ready(()) } else { Poll::Pending }) => continue,
                 () = async { sleep(HELD_BACK_INTERVAL).await }, if held_back => continue,
             };
@@ -122,6 +138,13 @@ impl Worker {
             (Mail::Cancel(_), Some(position)) => self.shares.swap_remove(position).cancel(),
             (_, None) => {}
         }
+    }
+
+    fn answer(&self, Enquiry { mut survey, answer }: Enquiry) {
+        self.shares
+            .iter()
+            .for_each(|share| share.describe(&mut survey));
+        drop(answer.send(survey));
     }
 
     fn can_start(&self) -> bool {

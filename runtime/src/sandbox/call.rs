@@ -7,6 +7,7 @@ use wasmill_core::id::MessageId;
 use wasmill_core::message::{Key, Message};
 use wasmill_core::retry::FailureKind;
 use wasmill_core::state::Draft;
+use wasmill_core::trace::TraceParent;
 
 use super::Output;
 use crate::limits;
@@ -27,6 +28,8 @@ pub struct Call {
     pub state: Option<Box<Draft>>,
     /// Present if the stage can reach the outside.
     pub tenure: Option<Arc<dyn Tenure>>,
+    /// Present if traces are on and the attempt is in one. Its requests and outputs carry this.
+    pub trace: Option<Box<TraceParent>>,
     /// What its earlier attempts met at its upstreams.
     pub history: History,
 }

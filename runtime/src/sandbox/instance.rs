@@ -19,6 +19,7 @@ use super::time_slice::{CallClock, FIRST_SLICE_TICKS};
 use super::{Call, Failure, Outcome};
 use crate::config::Stage;
 use crate::limits;
+use crate::throttle::Throttle;
 use crate::upstream::Grants;
 
 /// All that is needed to make a stage's instances.
@@ -30,6 +31,7 @@ pub struct Blueprint {
     pub input: String,
     pub grants: Grants,
     pub cache: StageCache,
+    pub log: Throttle,
 }
 
 impl Blueprint {
@@ -79,9 +81,9 @@ impl Instance {
     pub(super) async fn new(
         blueprint: &Arc<Blueprint>,
         reservation: Reservation,
+        clock: CallClock,
     ) -> Result<Box<Self>, Stopped> {
         let Blueprint { plugin, stage, .. } = &**blueprint;
-        let clock = CallClock::default();
         let limiter = Limiter::new(reservation, stage.memory);
         let host = Host::new(blueprint.clone(), limiter, clock.requests.clone());
         let mut store = Store::new(plugin.code.engine(), host);

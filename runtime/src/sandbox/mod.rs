@@ -23,6 +23,7 @@ pub use self::instance::Instance;
 pub use self::pool::{Need, Pool};
 use self::{budget::Budget, host::Host, instance::Blueprint, plugin::Plugin};
 use crate::config::{Config, Pipeline, Problem, Problems, Stage};
+use crate::throttle::Throttle;
 use crate::upstream::Upstreams;
 pub use crate::upstream::{Tenure, Wait};
 
@@ -47,6 +48,7 @@ pub struct Sandbox {
     budget: Arc<Budget>,
     upstreams: Upstreams,
     workers: usize,
+    log_rate: usize,
 }
 
 impl Sandbox {
@@ -67,6 +69,7 @@ impl Sandbox {
             budget,
             upstreams: Upstreams::new(&config.upstreams)?,
             workers: config.runtime.workers,
+            log_rate: config.runtime.log_rate,
         })
     }
 
@@ -82,6 +85,7 @@ impl Sandbox {
             budget: self.budget.clone(),
             upstreams: self.upstreams.renewed(&config.upstreams)?,
             workers: self.workers,
+            log_rate: self.log_rate,
         })
     }
 
@@ -114,6 +118,7 @@ impl Sandbox {
             input: pipeline.input.clone(),
             grants: self.upstreams.grants(stage),
             cache: Default::default(),
+            log: Throttle::at_rate(self.log_rate),
         };
         if let Some(pool) = running.filter(|pool| pool.blueprint.is_same_as(&blueprint)) {
             return Ok(pool.clone());

@@ -2,6 +2,7 @@
 
 mod succession;
 
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -12,7 +13,9 @@ use self::succession::Succession;
 use super::Failure;
 use super::budget::{Budget, Cost, Reservation};
 use super::instance::{Blueprint, Instance, Stopped};
+use super::time_slice::CallClock;
 use crate::metrics::Counted;
+use crate::upstream::Grants;
 
 /// Which instance will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +54,8 @@ pub struct Pool {
     line: tokio::sync::Mutex<()>,
     /// 1 while the first in line can get no instance. Nobody may then pass it.
     blocked: AtomicUsize,
+    /// New instances that are computing in `init` for longer than a time slice.
+    long_starts: AtomicUsize,
     succession: Succession,
 }
 
@@ -69,6 +74,7 @@ impl Pool {
             starting_bytes: AtomicUsize::new(0),
             line: tokio::sync::Mutex::new(()),
             blocked: AtomicUsize::new(0),
+            long_starts: AtomicUsize::new(0),
             succession: Succession::default(),
         });
         pool.budget.register(&pool);
@@ -82,6 +88,10 @@ impl Pool {
     /// Whether its calls need a [`Tenure`](super::Tenure).
     pub fn reaches_outside(&self) -> bool {
         !self.blueprint.grants.is_empty()
+    }
+
+    pub fn grants(&self) -> &Grants {
+        &self.blueprint.grants
     }
 
     /// The quick way to an instance, which shares no writes with other workers.
@@ -100,7 +110,7 @@ impl Pool {
                 Grant::Idle(instance) => return Ok(instance),
                 Grant::Room(reservation) => reservation,
             };
-            match Instance::new(&self.blueprint, reservation).await {
+            match self.start(reservation).await {
                 Ok(instance) => {
                     self.starting_bytes.store(instance.memory(), SeqCst);
                     return Ok(instance);
@@ -109,6 +119,27 @@ impl Pool {
                 Err(Stopped::NoRoom) => need = Need::WholeLimit,
             }
         }
+    }
+
+    async fn start(&self, reservation: Reservation) -> Result<Box<Instance>, Stopped> {
+        let clock = CallClock::default();
+        let mut starting = pin!(Instance::new(&self.blueprint, reservation, clock.clone()));
+        let mut long = None;
+        poll_fn(|cx| {
+            let progress = starting.as_mut().poll(cx);
+            if !clock.is_interrupted() {
+                long = None;
+            } else if long.is_none() {
+                long = Some((Counted::new(&self.long_starts), RingOnDrop(&self.budget)));
+            }
+            progress
+        })
+        .await
+    }
+
+    /// One more start would only slow these down, and each waiting call would begin its own.
+    fn is_busy_starting(&self) -> bool {
+        self.long_starts.load(SeqCst) >= self.shelves.len()
     }
 
     /// Keeps the instance for another call, unless it is spent or another stage needs its room.
@@ -170,7 +201,7 @@ impl Pool {
         {
             return Some(Grant::Idle(spare));
         }
-        if self.must_give_way(self.seats()) {
+        if self.is_busy_starting() || self.must_give_way(self.seats()) {
             return None;
         }
         self.budget
@@ -195,12 +226,14 @@ impl Pool {
     /// first, or a busy stage would keep the whole budget, and starve the next one in its chain.
     fn must_give_way(&self, seats: usize) -> bool {
         self.budget.pools().iter().any(|other| {
-            let waits_for_room = other.blocked.load(SeqCst) > 0 && !other.is_full();
+            let waits_for_room =
+                other.blocked.load(SeqCst) > 0 && !other.is_full() && !other.is_busy_starting();
             !std::ptr::eq(&**other, self) && waits_for_room && other.seats() < seats
         })
     }
 
-    fn seats(&self) -> usize {
+    /// Instances that exist, idle or not.
+    pub fn seats(&self) -> usize {
         self.seats.load(SeqCst)
     }
 

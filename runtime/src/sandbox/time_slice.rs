@@ -44,6 +44,10 @@ pub struct CallClock {
 }
 
 impl CallClock {
+    pub fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Relaxed)
+    }
+
     /// Suspends the guest until the worker has done its other work.
     pub fn interrupt(&self) -> UpdateDeadline {
         let (interrupted, turnstile) = (self.interrupted.clone(), TURNSTILE.with(Arc::clone));
@@ -76,13 +80,13 @@ impl CallClock {
             if let Some(excused) = excused {
                 extend(timer, excused);
             }
-            if clock::is_simulated() && self.interrupted.load(Relaxed) {
+            if clock::is_simulated() && self.is_interrupted() {
                 // Computing does not move a simulated clock, so the deadline comes to meet it.
                 let deadline = timer.deadline() - TICK;
                 timer.as_mut().reset(deadline);
             }
             loop {
-                let is_up = if self.interrupted.load(Relaxed) {
+                let is_up = if self.is_interrupted() {
                     *interrupted_at.insert(Instant::now()) >= timer.deadline()
                 } else {
                     timer.as_mut().poll(cx).is_ready()

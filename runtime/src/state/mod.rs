@@ -14,7 +14,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use wasmill_core::checkpoint::Unreadable;
 use wasmill_core::message::Key;
-use wasmill_core::state::{Anchor, Expiry, Mark, Session, StateKey};
+use wasmill_core::state::{Anchor, Expiry, Hold, Mark, Parked, Session, StateKey};
 
 pub use self::loader::Lookup;
 pub use self::partition::PartitionState;
@@ -43,6 +43,13 @@ pub fn footprint(key: &[u8], value: &[u8]) -> usize {
 pub type Changes = HashMap<Key, Entry>;
 
 impl Entry {
+    pub fn deletion() -> Self {
+        Self {
+            value: Vec::new().into(),
+            due_ms: None,
+        }
+    }
+
     /// Checks a record of the state topic, so that nothing unreadable gets into the cache.
     pub fn read(key: StateKey<'_>, value: &[u8], expiry: &Expiry) -> Result<Self, Unreadable> {
         let due_ms = match key {
@@ -50,6 +57,8 @@ impl Entry {
             StateKey::Session(_) => expiry.session_due_ms(&Session::decode(value)?),
             StateKey::Mark { .. } => Some(expiry.mark_due_ms(Mark::decode(value)?)),
             StateKey::Anchor => Anchor::decode(value).map(|_| None)?,
+            StateKey::Hold(_) => Hold::decode(value)?.due_ms(),
+            StateKey::Parked { .. } => Parked::decode(value).map(|_| None)?,
             StateKey::DoneSet => None,
         };
         Ok(Self {

@@ -1,5 +1,6 @@
 //! One partition's cache, for one spell of owning it.
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -109,6 +110,18 @@ impl PartitionState {
         // Checked after the read, which a newer owner of the table may have overtaken.
         ensure!(!self.is_unusable(), "the state cache was closed");
         Ok(entry.map(|entry| entry.value))
+    }
+
+    /// The committed records whose keys begin so; about the first `limit`, if there are more.
+    pub fn with_prefix(&self, prefix: &[u8], limit: usize) -> anyhow::Result<BTreeMap<Key, Value>> {
+        let _writing = self.writing.lock();
+        let mut found: BTreeMap<_, _> =
+            self.on_disk(|table| table.with_prefix(prefix).take(limit).collect())?;
+        let unwritten = &self.memory.lock().unwritten;
+        let newer = unwritten.iter().filter(|(key, _)| key.starts_with(prefix));
+        found.extend(newer.map(|(key, entry)| (key.clone(), entry.value.clone())));
+        found.retain(|_, value| !value.is_empty());
+        Ok(found)
     }
 
     /// Takes changes that Kafka has committed.

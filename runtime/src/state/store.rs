@@ -17,6 +17,7 @@ use super::table::{SyncPoint, Table};
 use super::{PartitionState, keeper};
 use crate::config::{DEFAULT_DEDUP_WINDOW, Pipeline};
 use crate::limits::UNWRITTEN_STATE_BYTES;
+use crate::metrics::RestoreMetrics;
 
 /// What a store's partitions share.
 #[derive(Default)]
@@ -48,6 +49,7 @@ impl Shared {
 
 pub struct Store {
     pub expiry: Expiry,
+    pub restores: RestoreMetrics,
     /// `None` keeps all in memory.
     folder: Option<PathBuf>,
     pub(super) shared: Arc<Shared>,
@@ -82,6 +84,7 @@ impl Store {
                 dedup_window_ms: millis(window),
                 ttls_ms: ttls.collect(),
             },
+            restores: RestoreMetrics::default(),
             folder,
             shared: Arc::default(),
             disk: Mutex::default(),

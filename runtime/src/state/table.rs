@@ -15,7 +15,7 @@ use fjall::{Database, Keyspace, KeyspaceCreateOptions};
 use wasmill_core::id::TopicId;
 use wasmill_core::message::Key;
 
-use super::{Changes, Entry};
+use super::{Changes, Entry, Value};
 
 /// A cache in another layout is rebuilt.
 const LAYOUT_VERSION: u8 = 1;
@@ -98,6 +98,16 @@ impl Table {
             })
         });
         entry.transpose()
+    }
+
+    pub fn with_prefix(
+        &self,
+        prefix: &[u8],
+    ) -> impl Iterator<Item = anyhow::Result<(Key, Value)>> + use<> {
+        self.keyspace.prefix(prefix).map(|found| {
+            let (key, stored) = found.into_inner()?;
+            Ok((Key::from_slice(&key), split_time(&stored)?.1.into()))
+        })
     }
 
     /// The index in order, from `from` until the time `until_ms`.

@@ -1,7 +1,10 @@
 //! What commands do to a pipeline from outside the engine.
 
+pub mod audit;
 mod batch;
 pub mod build;
+pub mod dlq;
+pub mod doctor;
 mod latest;
 pub mod reset;
 pub mod scaffold;

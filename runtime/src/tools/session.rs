@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Context;
-use wasmill_core::state::{Session, StateKey};
+use wasmill_core::state::{Hold, Session, StateKey};
 
 use super::batch::Batch;
 use super::standing::Standing;
@@ -15,6 +15,14 @@ pub struct Kept {
     /// Empty if the session has only marks.
     pub state: Vec<u8>,
     pub marks: BTreeSet<u128>,
+    /// Empty unless it is held.
+    pub hold: Vec<u8>,
+}
+
+impl Kept {
+    pub fn hold(&self) -> anyhow::Result<Hold> {
+        Hold::decode(&self.hold).context("cannot read a session's hold")
+    }
 }
 
 pub fn decode(state: &[u8]) -> anyhow::Result<Session> {
@@ -34,13 +42,17 @@ pub fn find(inspection: &Inspection, session: &[u8]) -> anyhow::Result<BTreeMap<
                 match (key, record.value) {
                     (StateKey::Mark { id, .. }, Some(_)) => _ = kept.marks.insert(id),
                     (StateKey::Mark { id, .. }, None) => _ = kept.marks.remove(&id),
+                    (StateKey::Hold(_), hold) => kept.hold = hold.unwrap_or_default().into(),
+                    (StateKey::Parked { .. }, _) => {}
                     (_, state) => kept.state = state.unwrap_or_default().into(),
                 }
             }
             Ok(())
         })?;
     }
-    found.retain(|_, kept| !kept.state.is_empty() || !kept.marks.is_empty());
+    found.retain(|_, kept| {
+        !kept.state.is_empty() || !kept.marks.is_empty() || !kept.hold.is_empty()
+    });
     Ok(found)
 }
 
@@ -55,7 +67,18 @@ pub fn forget(inspection: &Inspection, session: &[u8]) -> anyhow::Result<BTreeMa
             session: Some(session),
             id,
         });
-        for key in [StateKey::Session(session)].into_iter().chain(marks) {
+        // The hold goes last, since it is what leads to the parked records.
+        let parked = kept.hold()?.places.map(|place| StateKey::Parked {
+            session: Some(session),
+            place,
+        });
+        let hold = (!kept.hold.is_empty()).then_some(StateKey::Hold(Some(session)));
+        for key in [StateKey::Session(session)]
+            .into_iter()
+            .chain(marks)
+            .chain(parked)
+            .chain(hold)
+        {
             batch.push(Edit {
                 home: inspection.home(partition),
                 key: key.encode(partition),

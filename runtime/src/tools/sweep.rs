@@ -22,6 +22,7 @@ pub enum Sweep<'a> {
 pub struct Swept {
     pub sessions: u64,
     pub marks: u64,
+    pub parked: u64,
 }
 
 impl Sweep<'_> {
@@ -49,6 +50,9 @@ impl Sweep<'_> {
                     }
                     Ok((partition, StateKey::Mark { .. })) => {
                         swept.entry(partition).or_default().marks += 1
+                    }
+                    Ok((partition, StateKey::Parked { .. })) => {
+                        swept.entry(partition).or_default().parked += 1
                     }
                     _ => {}
                 }

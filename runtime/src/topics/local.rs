@@ -1,4 +1,5 @@
-//! The in-process log behind `run --input`: a queue per pipeline, which keeps nothing.
+//! The in-process log behind `run --input`: a queue per pipeline, which keeps only its latest
+//! dead letters.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -7,17 +8,18 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
 use wasmill_core::checkpoint::Lineage;
+use wasmill_core::dead_letter::{Action, DeadLetter, Order};
 use wasmill_core::id::TopicId;
 use wasmill_core::message::{Header, Message};
 use wasmill_core::progress::Progress;
 
 use super::{
     CommitError, Connection, Destinations, Event, ID_HEADER, PartitionCommit, Record, Resume,
-    ResumedState, Sink, Source, TopicRules,
+    ResumedState, Sink, Source, TopicRules, TopicSlot,
 };
 use crate::clock::now_ms;
 use crate::config::Pipeline;
-use crate::limits::MIB;
+use crate::limits::{LOCAL_DEAD_LETTERS, MIB};
 use crate::state::{Store, SyncPoint};
 
 /// Unread records at which [`Log::feed`] waits, so that a large input is never all in memory.
@@ -49,6 +51,10 @@ struct Reader {
     topic: String,
     unread: VecDeque<Record>,
     committed: i64,
+    /// The latest, each with its time, for the page that `dev` serves.
+    dead_letters: VecDeque<(DeadLetter, i64)>,
+    orders: VecDeque<Order>,
+    pipeline: String,
     bell: Arc<Notify>,
 }
 
@@ -128,6 +134,9 @@ impl Log {
             topic: pipeline.input.clone(),
             unread: VecDeque::new(),
             committed: 0,
+            dead_letters: VecDeque::new(),
+            orders: VecDeque::new(),
+            pipeline: pipeline.name.clone(),
             bell: bell.clone(),
         });
         let destinations = Destinations::of(pipeline, |_| TopicRules::ANYTHING);
@@ -160,13 +169,52 @@ impl Log {
         queues.append(topic, message);
     }
 
-    /// Waits until every pipeline has committed all of its input.
+    pub fn end(&self, topic: &str) -> i64 {
+        self.queues.lock().end(topic)
+    }
+
+    pub fn order(&self, pipeline: &str, order: Order) {
+        if let Some(reader) = self
+            .queues
+            .lock()
+            .readers
+            .iter_mut()
+            .find(|reader| reader.pipeline == pipeline)
+        {
+            reader.orders.push_back(order);
+            reader.bell.notify_one();
+        }
+    }
+
+    /// Shows `visit` the pipeline's latest dead letters. Those for which it returns an action are
+    /// taken out, and handed back to the pipeline.
+    pub fn visit_dead_letters(
+        &self,
+        pipeline: &str,
+        mut visit: impl FnMut(&DeadLetter, i64) -> Option<Action>,
+    ) {
+        let readers = &mut self.queues.lock().readers;
+        for reader in readers
+            .iter_mut()
+            .filter(|reader| reader.pipeline == pipeline)
+        {
+            reader.dead_letters.retain(|(letter, at_ms)| {
+                let order = visit(letter, *at_ms).map(|action| Order {
+                    action,
+                    letter: letter.clone(),
+                });
+                order.map(|order| reader.orders.push_back(order)).is_none()
+            });
+            reader.bell.notify_one();
+        }
+    }
+
+    /// Waits until every pipeline has committed all of its input, and taken its orders.
     pub async fn drained(&self) {
         let is_drained = |queues: &Queues| {
-            queues
-                .readers
-                .iter()
-                .all(|reader| reader.committed >= queues.end(&reader.topic))
+            queues.readers.iter().all(|reader| {
+                reader.orders.is_empty() && reader.committed >= queues.end(&reader.topic)
+            })
         };
         while !is_drained(&self.queues.lock()) {
             self.committed.notified().await;
@@ -196,6 +244,12 @@ impl Source for LocalSource {
         let offset = queues.end(&queues.readers[self.reader].topic);
         self.events.push_back(Event::LogEnd { partition, offset });
         self.bell.notify_one();
+    }
+
+    fn next_order(&mut self, _: i32) -> Option<Order> {
+        self.log.queues.lock().readers[self.reader]
+            .orders
+            .pop_front()
     }
 
     fn is_settled(&self) -> bool {
@@ -239,9 +293,25 @@ pub struct LocalSink {
 }
 
 impl LocalSink {
+    fn remember(&self, record: Message) {
+        let letters = &mut self.log.queues.lock().readers[self.reader].dead_letters;
+        letters.extend(DeadLetter::decode(record).map(|letter| (letter, now_ms())));
+        if letters.len() > LOCAL_DEAD_LETTERS {
+            letters.pop_front();
+        }
+    }
+
     fn write(&self, commit: &PartitionCommit<'_>) -> std::io::Result<()> {
         let mut spill = self.log.spill.lock();
-        for write in commit.writes.iter().flatten() {
+        for write in commit
+            .writes
+            .iter()
+            .flatten()
+            .filter(|write| write.topic != TopicSlot::ORDERS)
+        {
+            if write.topic == TopicSlot::DEAD_LETTERS {
+                self.remember(write.message.clone());
+            }
             let mut message = write.message.clone();
             message
                 .headers

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use wasmill_core::checkpoint::{Checkpoint, Lineage};
+use wasmill_core::dead_letter::Order;
 use wasmill_core::id::MessageId;
 use wasmill_core::message::Message;
 use wasmill_core::progress::Progress;
@@ -18,6 +19,9 @@ use crate::state::{Changes, PartitionState, Store, SyncPoint};
 
 /// The header that carries a message's id.
 pub const ID_HEADER: &str = "wasmill-id";
+
+/// Marks the outputs of a redrive that later records of its session may have passed.
+pub const OUT_OF_TURN_HEADER: &str = "wasmill-out-of-turn";
 
 #[derive(Debug)]
 pub struct Record {
@@ -72,6 +76,10 @@ pub trait Source: Send + 'static {
     /// Offers the records at hand to `take`, until it returns false. Returns the offset at which
     /// the log ends for now, if that was reached.
     fn read(&mut self, partition: i32, take: impl FnMut(Record) -> bool) -> Option<i64>;
+
+    /// The partition's next order to redrive or drop a dead letter. Each is given once for an
+    /// assignment, and again to the next, until a commit erases it.
+    fn next_order(&mut self, partition: i32) -> Option<Order>;
 
     /// Asks where the partition's log ends, at this moment or a later one.
     fn find_end(&mut self, partition: i32);

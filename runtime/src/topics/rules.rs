@@ -100,6 +100,11 @@ pub struct TopicSlot(pub usize);
 impl TopicSlot {
     pub const DEAD_LETTERS: Self = Self(0);
     pub const STATE: Self = Self(1);
+    pub const ORDERS: Self = Self(2);
+
+    pub fn is_output(self) -> bool {
+        self.0 > Self::ORDERS.0
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -107,7 +112,11 @@ pub struct Destinations(Vec<Destination>);
 
 impl Destinations {
     pub fn of(pipeline: &Pipeline, rules: impl Fn(&str) -> TopicRules) -> Self {
-        let own = [pipeline.dead_letter_topic(), pipeline.state_topic()];
+        let own = [
+            pipeline.dead_letter_topic(),
+            pipeline.state_topic(),
+            pipeline.redrive_topic(),
+        ];
         let own = own.map(|name| Destination {
             rules: rules(&name),
             name,

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::time::{Instant, sleep};
 use wasmill_core::id::MessageId;
+use wasmill_core::trace::TraceParent;
 
 use super::breaker::{Blame, Fault, Queue, Report, Setback, Standing, Ticket};
 use super::error::{Error, ErrorKind, refused};
@@ -25,14 +26,15 @@ pub trait Tenure: Send + Sync {
     fn doubt(self: Arc<Self>) -> Option<Wait>;
 }
 
-/// How a message has fared with each upstream that failed it. It is kept between its attempts.
 type Flight = (Arc<Upstream>, Ticket);
 
+/// How a message has fared with each upstream that failed it. It is kept between its attempts.
 #[derive(Default)]
 pub struct History(Vec<(Arc<Upstream>, Standing)>);
 
 pub struct Caller {
     pub(super) message: MessageId,
+    pub(super) trace: Option<TraceParent>,
     tenure: Option<Arc<dyn Tenure>>,
     timing: Arc<Timing>,
     state: Mutex<State>,
@@ -83,6 +85,7 @@ pub enum Verdict {
 impl Caller {
     pub fn new(
         message: MessageId,
+        trace: Option<TraceParent>,
         history: History,
         tenure: Option<Arc<dyn Tenure>>,
         timing: Arc<Timing>,
@@ -93,6 +96,7 @@ impl Caller {
         };
         Arc::new(Self {
             message,
+            trace,
             tenure,
             timing,
             state: Mutex::new(state),

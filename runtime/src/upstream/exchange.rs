@@ -9,6 +9,7 @@ use http::header::{CONTENT_LENGTH, HeaderMap};
 use http::{Method, Response};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::body::Body;
+use wasmill_core::trace;
 
 use super::address::Address;
 use super::connections::RequestBody;
@@ -57,6 +58,9 @@ impl Exchange {
         *allowed.method_mut() = request.method;
         *allowed.uri_mut() = address.under(&upstream.settings.url)?;
         *allowed.headers_mut() = request.headers;
+        if let Some(Ok(parent)) = caller.trace.map(|parent| parent.text().try_into()) {
+            allowed.headers_mut().entry(trace::HEADER).or_insert(parent);
+        }
         headers::prepare(allowed.headers_mut(), &upstream.settings)?;
         Ok(Self {
             caller: caller.clone(),

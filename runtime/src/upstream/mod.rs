@@ -23,14 +23,14 @@ mod tls;
 use std::sync::Arc;
 
 pub use self::caller::{Caller, Ending, History, Tenure, Verdict, Wait};
+pub use self::connections::Connections;
 pub use self::connector::Dial;
 pub use self::error::{Error, ErrorKind, refused};
 pub use self::exchange::{Exchange, Request, Timeouts, whole_body};
 pub use self::headers::from_pairs as headers_from_pairs;
+pub use self::renewal::is_same_upstream;
 pub use self::timing::Timing;
-use self::{
-    breaker::Breaker, connections::Connections, mask::Mask, rate::RateLimit, signing::Signer,
-};
+use self::{breaker::Breaker, mask::Mask, rate::RateLimit, signing::Signer};
 use crate::config::{self, Problem, Problems, Stage, did_you_mean};
 use crate::text::shortened;
 
@@ -123,6 +123,13 @@ impl Upstream {
 impl Grants {
     pub fn is_empty(&self) -> bool {
         self.granted.is_empty()
+    }
+
+    /// Each upstream's name, and why its breaker is open, if it is.
+    pub fn breakers(&self) -> impl Iterator<Item = (&str, Option<String>)> {
+        self.granted
+            .iter()
+            .map(|upstream| (upstream.name().as_str(), upstream.breaker.judge().outage()))
     }
 
     /// Ignores case, as URL libraries lower that of a host.

@@ -12,7 +12,7 @@ impl Upstreams {
             match self
                 .0
                 .iter()
-                .find(|known| is_same(&known.settings, settings))
+                .find(|known| is_same_upstream(&known.settings, settings))
             {
                 Some(known) => kept.push(known.clone()),
                 None => changed.push(settings.clone()),
@@ -30,7 +30,7 @@ impl Grants {
     }
 }
 
-fn is_same(old: &config::Upstream, new: &config::Upstream) -> bool {
+pub fn is_same_upstream(old: &config::Upstream, new: &config::Upstream) -> bool {
     // Names every field, so that a new one cannot be forgotten.
     let config::Upstream {
         name,

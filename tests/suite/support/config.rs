@@ -23,6 +23,8 @@ pub struct Config {
     kafka: Table,
     runtime: Table,
     upstreams: Table,
+    /// Dotted keys of other tables, such as `admin.token`.
+    top: Table,
     pipelines: Vec<(Table, Vec<Stage>)>,
 }
 
@@ -100,7 +102,9 @@ impl Config {
     pub fn new(stage: Stage) -> Self {
         let config = Self {
             kafka: Table::new(),
-            runtime: Table::new(),
+            // The probe's traces must all arrive.
+            runtime: Table::from([("log_rate".into(), 100_000_000.into())]),
+            top: Table::new(),
             upstreams: Table::new(),
             pipelines: Vec::new(),
         };
@@ -147,6 +151,11 @@ impl Config {
         self
     }
 
+    pub fn top(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.top.insert(key.into(), value.into());
+        self
+    }
+
     pub fn brokers(mut self, address: &str) -> Self {
         self.kafka.insert("brokers".into(), address.into());
         self
@@ -181,7 +190,13 @@ impl Config {
     pub fn text(&self, job: &str, default_brokers: &str) -> String {
         let mut kafka = Table::from([("brokers".into(), default_brokers.into())]);
         kafka.extend(self.kafka.clone());
-        let mut text = section("[kafka]", &kafka) + &section("[runtime]", &self.runtime);
+        let mut text = if self.top.is_empty() {
+            String::new()
+        } else {
+            section("", &self.top)
+        };
+        text += &section("[kafka]", &kafka);
+        text += &section("[runtime]", &self.runtime);
         if !self.upstreams.is_empty() {
             text += &section("[upstreams]", &self.upstreams);
         }

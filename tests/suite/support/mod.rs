@@ -1,5 +1,6 @@
 //! The harness. Tests take all of it, with `use crate::support::*`.
 
+mod admin;
 mod assertions;
 mod config;
 mod conversations;
@@ -18,6 +19,7 @@ mod trace;
 mod upstream;
 mod wait;
 
+pub use admin::*;
 pub use assertions::*;
 pub use config::*;
 pub use conversations::*;

@@ -17,7 +17,9 @@ pub const HOUR_MS: u64 = 3_600_000;
 pub enum Kind {
     Anchor = b'a',
     DoneSet = b'd',
+    Hold = b'h',
     Mark = b'm',
+    Parked = b'p',
     Session = b's',
 }
 

@@ -17,6 +17,9 @@ pub struct Anchor {
 }
 
 impl Anchor {
+    /// Stands among the stages once the partition has held a session. No stage can have this name.
+    pub const HOLDS: &str = "+hold";
+
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = vec![VERSION];
         put_number(&mut bytes, self.watermark);

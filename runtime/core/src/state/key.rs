@@ -18,6 +18,11 @@ pub enum StateKey<'a> {
         session: Option<&'a [u8]>,
         id: u128,
     },
+    Hold(Option<&'a [u8]>),
+    Parked {
+        session: Option<&'a [u8]>,
+        place: i64,
+    },
 }
 
 impl<'a> StateKey<'a> {
@@ -30,11 +35,19 @@ impl<'a> StateKey<'a> {
                 session: Some(_), ..
             } => b'm',
             Self::Mark { session: None, .. } => b'k',
+            Self::Hold(Some(_)) => b'h',
+            Self::Hold(None) => b'i',
+            Self::Parked {
+                session: Some(_), ..
+            } => b'p',
+            Self::Parked { session: None, .. } => b'q',
         };
         let [a, b, c, d] = partition.to_be_bytes();
         let mut key = Key::from_slice(&[VERSION, kind, a, b, c, d]);
-        if let Self::Mark { id, .. } = self {
-            key.extend_from_slice(&id.to_be_bytes());
+        match self {
+            Self::Mark { id, .. } => key.extend_from_slice(&id.to_be_bytes()),
+            Self::Parked { place, .. } => key.extend_from_slice(&place.to_be_bytes()),
+            _ => {}
         }
         key.extend_from_slice(self.session().unwrap_or_default());
         key
@@ -55,6 +68,14 @@ impl<'a> StateKey<'a> {
                         id,
                     }
                 }
+                b'h' | b'i' => Self::Hold((kind == b'h').then(|| mem::take(rest))),
+                b'p' | b'q' => {
+                    let place = i64::from_be_bytes(take_array(rest)?);
+                    Self::Parked {
+                        session: (kind == b'p').then(|| mem::take(rest)),
+                        place,
+                    }
+                }
                 _ => return None,
             };
             Some((partition, key))
@@ -64,7 +85,9 @@ impl<'a> StateKey<'a> {
     pub fn session(self) -> Option<&'a [u8]> {
         match self {
             Self::Session(session) => Some(session),
-            Self::Mark { session, .. } => session,
+            Self::Mark { session, .. } | Self::Hold(session) | Self::Parked { session, .. } => {
+                session
+            }
             Self::DoneSet | Self::Anchor => None,
         }
     }

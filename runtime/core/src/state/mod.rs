@@ -3,6 +3,7 @@
 mod anchor;
 mod draft;
 mod expiry;
+mod hold;
 mod key;
 mod mark;
 mod session;
@@ -12,6 +13,7 @@ pub use self::draft::{
     Draft, MAX_DELAY_MS, MAX_NAME_BYTES, MAX_SESSION_BYTES, MAX_VALUE_BYTES, TooLarge,
 };
 pub use self::expiry::Expiry;
+pub use self::hold::{Hold, Next, Parked};
 pub use self::key::StateKey;
 pub use self::mark::{Mark, Sighting, dedup_id};
 pub use self::session::{Session, StageState, Timer};

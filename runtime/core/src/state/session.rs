@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use super::{VERSION, open};
 use crate::checkpoint::Unreadable;
-use crate::codec::{put_bytes, put_number, take_array, take_bytes, take_number, take_text};
+use crate::codec::{
+    put_bytes, put_number, put_optional, take_array, take_bytes, take_number, take_optional,
+    take_text,
+};
 use crate::id::MessageId;
 use crate::message::Key;
 
@@ -50,8 +53,7 @@ impl StageState {
             put_bytes(bytes, name.as_bytes());
             put_number(bytes, timer.due_ms);
             bytes.extend(timer.id.to_bytes());
-            put_number(bytes, timer.key.is_some().into());
-            timer.key.iter().for_each(|key| put_bytes(bytes, key));
+            put_optional(bytes, timer.key.as_deref());
             put_bytes(bytes, &timer.value);
         }
     }
@@ -73,11 +75,7 @@ impl StageState {
                 take_number(rest)?,
                 MessageId::from_bytes(take_array(rest)?),
             );
-            let key = if take_number(rest)? == 0 {
-                None
-            } else {
-                Some(Key::from_slice(take_bytes(rest)?))
-            };
+            let key = take_optional(rest)?.map(Key::from_slice);
             state.timers.insert(
                 name.into(),
                 Timer {

@@ -4,6 +4,7 @@ mod canaries;
 mod checkpoints;
 mod drafts;
 mod expiry;
+mod holds;
 mod ids;
 mod lanes;
 mod progress;

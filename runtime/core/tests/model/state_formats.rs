@@ -23,7 +23,7 @@ const SESSION: &str = "01 04 63617274 80acb7cbb733 \
     02 06 657870697265 e080bbcbb733 c5b4039a2ebf31773f7717d31f9b0a39 01 03 616461 02 7b7d \
        05 6e75646765 80acb7cbb733 00000000000000000000000000000000 00 00";
 
-fn unhex(text: &str) -> Vec<u8> {
+pub fn unhex(text: &str) -> Vec<u8> {
     let digits = text.replace(' ', "");
     let pairs = (0..digits.len()).step_by(2);
     pairs

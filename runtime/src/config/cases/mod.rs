@@ -109,6 +109,7 @@ fn sent<'a>(parent: &Table<'a>, item: Field<'a>, scope: &Scope<'_>) -> Option<Se
                 ..Message::default()
             },
             keyed_by_session: true,
+            entry: None,
         });
     }
     parent.inner("send", item, "a string or a table", |table| {
@@ -130,7 +131,9 @@ fn sent<'a>(parent: &Table<'a>, item: Field<'a>, scope: &Scope<'_>) -> Option<Se
             }
             None => first_input(),
         };
+        let entry = entry(table, topic.as_deref(), scope);
         Some(Sent {
+            entry,
             place: item.place(),
             topic: topic?,
             keyed_by_session: key.is_none(),
@@ -142,6 +145,32 @@ fn sent<'a>(parent: &Table<'a>, item: Field<'a>, scope: &Scope<'_>) -> Option<Se
             },
         })
     })?
+}
+
+fn entry<'a>(table: &mut Table<'a>, topic: Option<&str>, scope: &Scope<'_>) -> Option<Entry> {
+    let (session, timer) = (table.optional("session"), table.optional("timer"));
+    let Some(stage) = table.optional("stage") else {
+        for field in session.into_iter().chain(timer) {
+            field.report_key(
+                format!("{} means nothing without a stage", field.label()),
+                r#"add stage = "NAME""#,
+            );
+        }
+        return None;
+    };
+    let session = session.and_then(|field| content::bytes(table, field, scope)?);
+    let timer = timer.and_then(text).map(String::from);
+    let readers = scope
+        .pipelines()
+        .filter(|pipeline| topic.is_none_or(|topic| topic == pipeline.input));
+    let stages = readers
+        .flat_map(|pipeline| &pipeline.stages)
+        .map(|stage| stage.name.as_str());
+    Some(Entry {
+        stage: scope.one_of(stage, "stage", stages)?,
+        session,
+        timer,
+    })
 }
 
 impl<'a> Scope<'a> {

@@ -31,6 +31,16 @@ pub struct Sent {
     pub message: Message,
     /// Whether it names no key, and so is keyed as a line of `--input` is.
     pub keyed_by_session: bool,
+    /// Present if it skips the input, as a redriven dead letter does.
+    pub entry: Option<Entry>,
+}
+
+/// Where a message enters its pipeline's chain, and as what.
+pub struct Entry {
+    pub stage: String,
+    /// Default: the one that the pipeline finds in it.
+    pub session: Option<Vec<u8>>,
+    pub timer: Option<String>,
 }
 
 #[derive(Clone)]

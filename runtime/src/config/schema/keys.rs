@@ -12,7 +12,9 @@ const ONE_OR_MORE: Kind = Either(&Text, &List(&Text));
 const ROOT: &[Key] = &[
     key("kafka", Table(&[KAFKA]), "How to reach Kafka."),
     key("runtime", Table(&[RUNTIME]), "What the whole process may use."),
-    key("upstreams", Named(&Table(&[UPSTREAM])), "HTTP services that stages may be granted. A plugin calls one as http://NAME/path."),
+    key("admin", Table(&[ADMIN]), "Turns on the server of metrics, status and the web page."),
+    key("traces", Table(&[ENDPOINT, TRACES]), "Sends OpenTelemetry traces to a collector, as OTLP over HTTP."),
+    key("upstreams", Named(&Table(&[ENDPOINT, UPSTREAM])), "HTTP services that stages may be granted. A plugin calls one as http://NAME/path."),
     key("pipeline", List(&Table(&[PIPELINE])), "An input topic, a chain of stages, and its outputs."),
     key("test", List(&TEST), "A test that `wasmill test` runs, with no broker."),
 ];
@@ -27,24 +29,42 @@ const KAFKA: &[Key] = &[
 const RUNTIME: &[Key] = &[
     key("memory", Size, "Shared by all plugin instances; calls wait for room. Default: half of the machine's or container's memory."),
     key("workers", Count, "Threads that run stages. Default: one per core."),
+    key("log_rate", Count, "Lines a second that each stage's plugin may log. Default: 1000."),
     key("watch", Flag, "Whether saving a file reloads it. SIGHUP always does. Default: true."),
     key("drain_timeout", Duration, "Time for running calls to end when a partition is revoked or the process stops. Default: 5s."),
 ];
 
 #[rustfmt::skip]
-const UPSTREAM: &[Key] = &[
-    required("url", Text, "Where requests go. A plugin's path is appended, and cannot climb out of it."),
+const ADMIN: &[Key] = &[
+    key("listen", Text, "The IP address and port of metrics, status and the web page. Default: 127.0.0.1:9464."),
+    key("token", Text, "What clients must send as a bearer token. Required unless the address is loopback."),
+    key("hosts", ONE_OR_MORE, "Names under which the server may be asked, beside localhost and IP addresses."),
+];
+
+#[rustfmt::skip]
+const TRACES: &[Key] = &[
+    key("sample", Size, "The share of records with no traceparent that begin a trace, from 0 to 1. Default: 0.01."),
+    key("service", Text, "The service.name of the spans. Default: wasmill."),
+];
+
+#[rustfmt::skip]
+const ENDPOINT: &[Key] = &[
+    required("url", Text, "Where requests go. For an upstream, a plugin's path is appended, and cannot climb out of it."),
     key("headers", Named(&Scalar), "Added to every request by the host, so no plugin sees them."),
-    key("sign", ONE_OR_MORE, "A Standard Webhooks secret (whsec_...) with which each request is signed, or several."),
-    key("rate_per_process", Text, "The most requests that this process starts, such as 50/s. Default: no limit."),
-    key("burst", Count, "Requests that may start together after a quiet spell. Needs rate_per_process. Default: 1."),
-    key("max_response", Size, "A larger response body fails the request permanently. Default: 16MiB."),
     key("connect_timeout", Duration, "For name lookup, TCP, a proxy and TLS together. Default: 10s."),
-    key("patience", Duration, "How long failures that may be the messages' own are taken for an outage. Default: 60s."),
     key("http_version", Either(&Choice(&["auto", "1.1", "2"]), &Scalar), "auto uses HTTP/2 where TLS offers it. Default: auto."),
     key("ca", Text, "A PEM file of certificates to trust beside the system's."),
     key("client_cert", Text, "A PEM file with the certificate to show the server. Needs client_key."),
     key("client_key", Text, "A PEM file with the private key of client_cert."),
+];
+
+#[rustfmt::skip]
+const UPSTREAM: &[Key] = &[
+    key("sign", ONE_OR_MORE, "A Standard Webhooks secret (whsec_...) with which each request is signed, or several."),
+    key("rate_per_process", Text, "The most requests that this process starts, such as 50/s. Default: no limit."),
+    key("burst", Count, "Requests that may start together after a quiet spell. Needs rate_per_process. Default: 1."),
+    key("max_response", Size, "A larger response body fails the request permanently. Default: 16MiB."),
+    key("patience", Duration, "How long failures that may be the messages' own are taken for an outage. Default: 60s."),
 ];
 
 #[rustfmt::skip]
@@ -56,6 +76,7 @@ const PIPELINE: &[Key] = &[
     key("start", Choice(&["earliest", "latest"]), "Where a new group begins. Default: earliest."),
     key("session", Text, "Records that agree on this run in order: key, header:NAME, json:/POINTER, or none for no order. Default: key."),
     key("dedup", Table(&[DEDUP]), "Drops a session's records that repeat a business id. Default: off."),
+    key("on_dead_letter", Choice(&["continue", "hold"]), "hold parks a session's later work until its dead letter is redriven or dropped. Default: continue."),
     key("buffer", Size, "A partition stalls while this much of it is unfinished. Default: 16MiB."),
     required("stage", List(&Table(&[STAGE])), "A configured use of a plugin. Stages run in the file's order."),
 ];

@@ -44,6 +44,9 @@ const SENT: &[Key] = &[
     key("headers", ENTRIES, "A table, or a list of [name, value] pairs."),
     key("timestamp_ms", Number, "Default: the simulated time."),
     key("topic", Text, "Some pipeline's input. Default: the first pipeline's."),
+    key("stage", Text, "Gives the message straight to this stage, as a redrive does."),
+    key("session", BYTES, "With stage: its session. Default: the one that the pipeline finds in it."),
+    key("timer", Text, "With stage: makes it the firing of a timer of this name."),
 ];
 
 #[rustfmt::skip]

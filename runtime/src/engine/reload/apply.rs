@@ -129,6 +129,7 @@ impl Reloader {
     ) -> Result<(), Refusal> {
         let mut restarts = Restarts::new(self.place());
         restarts.check_runtime(&self.config.runtime, &config.runtime);
+        restarts.check_observation(&self.config, config);
         if matches!(home, Home::Kafka { .. }) {
             restarts.check_kafka(&self.config.kafka, &config.kafka);
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::config::{Config, Kafka, Pipeline, Place, Problem, Runtime};
 use crate::engine::plan::Plan;
 use crate::engine::stages::Stages;
+use crate::upstream::is_same_upstream;
 
 const HELP: &str = "restart wasmill to apply it, or undo it to reload the rest";
 
@@ -48,13 +49,27 @@ impl Restarts {
             workers,
             drain_timeout,
             watch: _,
+            log_rate,
         } = *new;
         self.compare("memory in [runtime]", old.memory == memory);
+        self.compare("log_rate in [runtime]", old.log_rate == log_rate);
         self.compare("workers in [runtime]", old.workers == workers);
         self.compare(
             "drain_timeout in [runtime]",
             old.drain_timeout == drain_timeout,
         );
+    }
+
+    pub fn check_observation(&mut self, old: &Config, new: &Config) {
+        self.compare("[admin]", old.admin == new.admin);
+        let is_same = match (&old.traces, &new.traces) {
+            (Some(old), Some(new)) => {
+                is_same_upstream(&old.collector, &new.collector)
+                    && (old.sample, &old.service) == (new.sample, &new.service)
+            }
+            (old, new) => old.is_none() && new.is_none(),
+        };
+        self.compare("[traces]", is_same);
     }
 
     /// For a process whose pipelines decide when it ends, or what its log keeps.
@@ -104,6 +119,7 @@ impl Restarts {
             start,
             session,
             dedup,
+            holds_sessions,
             buffer,
             stages: chain,
         } = new;
@@ -113,6 +129,7 @@ impl Restarts {
             ("start", old.start == *start),
             ("session", old.session == *session),
             ("dedup", old.dedup == *dedup),
+            ("on_dead_letter", old.holds_sessions == *holds_sessions),
             ("buffer", old.buffer == *buffer),
         ] {
             self.compare(&format!("{key} of pipeline {name:?}"), is_same);

@@ -38,11 +38,21 @@ impl Host {
             &self.blueprint.stage.name,
             Printable(text),
         );
+        // A line that the filter drops takes no turn from the others.
+        macro_rules! log_at {
+            ($level:expr) => {
+                if tracing::enabled!($level)
+                    && let Some(turn) = self.blueprint.log.turn()
+                {
+                    tracing::event!($level, %pipeline, %stage, skipped = turn.skipped, "{text}")
+                }
+            };
+        }
         match level {
-            Level::Debug => tracing::debug!(%pipeline, %stage, "{text}"),
-            Level::Info => tracing::info!(%pipeline, %stage, "{text}"),
-            Level::Warn => tracing::warn!(%pipeline, %stage, "{text}"),
-            Level::Error => tracing::error!(%pipeline, %stage, "{text}"),
+            Level::Debug => log_at!(tracing::Level::DEBUG),
+            Level::Info => log_at!(tracing::Level::INFO),
+            Level::Warn => log_at!(tracing::Level::WARN),
+            Level::Error => log_at!(tracing::Level::ERROR),
         }
     }
 }

@@ -28,7 +28,13 @@ impl Host {
         if self.initialised && outside.caller.is_none() {
             let (history, tenure) = (mem::take(&mut call.history), call.tenure.clone());
             let timing = outside.timing.clone();
-            outside.caller = Some(Caller::new(call.id, history, tenure, timing));
+            outside.caller = Some(Caller::new(
+                call.id,
+                call.trace.as_deref().copied(),
+                history,
+                tenure,
+                timing,
+            ));
         }
     }
 }

@@ -24,7 +24,7 @@ use crate::clock;
 use crate::config::cases::Test;
 use crate::config::{Config, Place};
 use crate::engine::{self, Stages};
-use crate::limits::TEST_REAL_TIME;
+use crate::limits::{STEP_EVENTS, TEST_REAL_TIME};
 use crate::sandbox::{Pool, Sandbox};
 use crate::state::Store;
 use crate::topics::local::Log;
@@ -79,6 +79,8 @@ impl Runner {
     pub fn new(mut config: Config) -> anyhow::Result<Self> {
         // One worker makes the order of sessions the same on every run.
         config.runtime.workers = 1;
+        // The rate goes by real time, and a step has its own limit.
+        config.runtime.log_rate = STEP_EVENTS;
         let offline = Config {
             upstreams: Vec::new(),
             ..config.clone()

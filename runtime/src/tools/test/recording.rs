@@ -9,7 +9,8 @@ use tracing::{Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::registry::LookupSpan;
-use wasmill_core::message::{Header, Message};
+use wasmill_core::dead_letter::DeadLetter;
+use wasmill_core::message::{Header, Key, Message};
 use wasmill_core::state::StateKey;
 
 use super::journal::{Event, Fact, Journal};
@@ -19,7 +20,8 @@ use crate::sandbox::PLUGIN_LOG;
 use crate::state::SyncPoint;
 use crate::topics::local::Spill;
 use crate::topics::{
-    CommitError, Connection, Destinations, ID_HEADER, PartitionCommit, Record, Sink, TopicSlot,
+    CommitError, Connection, Destinations, ID_HEADER, OUT_OF_TURN_HEADER, PartitionCommit, Record,
+    Sink, TopicSlot,
 };
 
 /// The journal has these records already.
@@ -68,7 +70,7 @@ impl<Out> Recording<Out> {
                 let event = dead_letter(message);
                 self.journal
                     .note(event, |events, event| events.dead_letters.push(event));
-            } else {
+            } else if write.topic.is_output() {
                 let topic = self.destinations[write.topic].name.clone();
                 self.journal.note(output(message), |events, event| {
                     events.outputs.push((topic, event))
@@ -125,32 +127,27 @@ fn output(message: Message) -> Event {
     ])
 }
 
-/// Gives the failed message as its stage saw it, by the layout in `docs/formats.md`.
-fn dead_letter(mut letter: Message) -> Event {
-    let header = |name| letter.header(name).and_then(|header| header.value.clone());
-    let text = |name| String::from_utf8(header(name)?).ok();
-    let attempts = text("wasmill-attempts").and_then(|text| text.parse().ok());
-    let is_null = header("wasmill-null-value").is_some();
-    let mut facts = vec![
-        ("stage", Fact::Bytes(header("wasmill-stage"))),
-        ("error", Fact::Bytes(header("wasmill-error"))),
-        ("attempts", Fact::Number(attempts.unwrap_or_default())),
-        ("session", Fact::Bytes(header("wasmill-session"))),
-        ("timer", Fact::Bytes(header("wasmill-timer"))),
-        ("key", Fact::Bytes(header("wasmill-key"))),
-    ];
-    let added = letter
-        .headers
-        .iter()
-        .rposition(|header| header.name == b"wasmill-format");
-    letter.headers.truncate(added.unwrap_or_default());
-    facts.push(("value", Fact::Bytes(letter.value.filter(|_| !is_null))));
-    facts.push(("headers", own(letter.headers)));
-    Event(facts)
+fn dead_letter(record: Message) -> Event {
+    let letter = DeadLetter::decode(record).expect("the engine has just written it");
+    let bytes = |key: Option<Key>| Fact::Bytes(key.map(Key::into_vec));
+    Event(vec![
+        ("stage", Fact::of(letter.stage)),
+        ("error", Fact::of(letter.error)),
+        ("attempts", Fact::Number(letter.attempts.into())),
+        ("session", bytes(letter.session)),
+        ("timer", Fact::Bytes(letter.timer.map(Vec::from))),
+        ("key", bytes(letter.message.key)),
+        ("value", Fact::Bytes(letter.message.value)),
+        ("headers", own(letter.message.headers)),
+    ])
 }
 
 fn own(mut headers: Vec<Header>) -> Fact {
-    headers.retain(|header| header.name != ID_HEADER.as_bytes());
+    headers.retain(|header| {
+        ![ID_HEADER, OUT_OF_TURN_HEADER]
+            .iter()
+            .any(|ours| header.name == ours.as_bytes())
+    });
     Fact::Entries(headers)
 }
 

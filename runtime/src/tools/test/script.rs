@@ -3,13 +3,16 @@
 use futures_util::FutureExt;
 use humantime::format_duration;
 use tokio::time::timeout;
+use wasmill_core::dead_letter::{Action, DeadLetter, Order};
+use wasmill_core::id::MessageId;
 
 use super::Fault;
 use super::check::Check;
 use super::journal::Journal;
 use super::mocks::Mocks;
-use crate::config::cases::{Sent, Step, Test};
-use crate::config::{Config, Place, RecordPart, SessionSource};
+use crate::clock;
+use crate::config::cases::{Entry, Sent, Step, Test};
+use crate::config::{Config, Pipeline, Place, RecordPart, SessionSource};
 use crate::engine::{Overview, json_session};
 use crate::topics::local::Log;
 
@@ -68,7 +71,35 @@ impl Script<'_> {
         {
             message.key = json_session(message.value.as_deref().unwrap_or_default(), pointer).ok();
         }
-        self.log.feed(&sent.topic, message);
+        let Some(Entry {
+            stage,
+            session,
+            timer,
+        }) = &sent.entry
+        else {
+            return self.log.feed(&sent.topic, message);
+        };
+        message.timestamp_ms.get_or_insert_with(clock::now_ms);
+        let letter = DeadLetter {
+            id: MessageId::default().record(fastrand::i64(..)),
+            stage: stage.clone(),
+            session: session.as_deref().map(Into::into),
+            message,
+            timer: timer.clone(),
+            ..DeadLetter::default()
+        };
+        let has_stage = |pipeline: &&Pipeline| {
+            pipeline.input == sent.topic && pipeline.stages.iter().any(|known| known.name == *stage)
+        };
+        for pipeline in self.config.pipelines.iter().filter(has_stage) {
+            self.log.order(
+                &pipeline.name,
+                Order {
+                    action: Action::Redrive,
+                    letter: letter.clone(),
+                },
+            );
+        }
     }
 
     /// Waits until no record is unfinished and no timer is due.

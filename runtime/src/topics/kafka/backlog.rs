@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use super::client::Consumer;
 use super::cluster::{Cluster, REQUEST_WAIT};
+use super::count_pending;
 use crate::config::Pipeline;
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
-/// Blocks until every group has committed to the end of its input.
+/// Blocks until every group has committed to the end of its input, and carried out its orders.
 pub fn wait_until_drained(cluster: &Cluster, pipelines: &[Pipeline]) -> anyhow::Result<()> {
     let connect = || {
         let groups = pipelines
@@ -40,6 +41,11 @@ fn is_drained(
     let partitions = |pipeline: &Pipeline| {
         anyhow::Ok((0..cluster.describe(&pipeline.input)?.partitions).collect::<Vec<_>>())
     };
+    for pipeline in pipelines {
+        if count_pending(cluster, pipeline)? > 0 {
+            return Ok(false);
+        }
+    }
     // All commits are read before any end, so what one pipeline wrote for another is counted.
     let mut commits = Vec::new();
     for (pipeline, group) in pipelines.iter().zip(groups) {

@@ -9,7 +9,7 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode;
 
-use super::client::{Consumer, TopicDescription, Trouble};
+use super::client::{Consumer, Member, TopicDescription, Trouble};
 use super::settings::Settings;
 use crate::config::Kafka;
 use crate::limits::CONNECT_WAIT;
@@ -67,6 +67,11 @@ impl Cluster {
     pub fn describe(&self, topic: &str) -> anyhow::Result<TopicDescription> {
         self.find(topic)?
             .with_context(|| format!("topic {topic} does not exist"))
+    }
+
+    pub fn members(&self, group: &str) -> anyhow::Result<Vec<Member>> {
+        let members = self.inspector.members(group, REQUEST_WAIT);
+        members.with_context(|| format!("cannot describe group {group}"))
     }
 
     pub fn log_starts(&self, topic: &str, partitions: &[i32]) -> anyhow::Result<Vec<i64>> {

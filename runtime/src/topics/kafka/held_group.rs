@@ -135,8 +135,10 @@ impl Drop for HeldGroup {
 
 fn ensure_stopped(inspection: &Inspection, own_members: usize) -> anyhow::Result<()> {
     let others = inspection
-        .members()
+        .cluster
+        .members(&inspection.pipeline.group)
         .context("cannot tell whether the pipeline is running")?
+        .len()
         .saturating_sub(own_members);
     ensure!(
         others == 0,

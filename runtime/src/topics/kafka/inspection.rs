@@ -1,22 +1,17 @@
 //! Reads what Kafka holds of one pipeline, without joining its group.
 
 use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 
 use super::admin::Admin;
 use super::client::{Committed, Consumer, TopicDescription, partition_list};
 use super::cluster::{Cluster, REQUEST_WAIT};
-use super::{Scan, Scanned};
+use super::span::{Span, TRANSACTION_WAIT};
 use crate::config::Pipeline;
-use crate::topics::Destination;
-
-/// Longer than a dead process's transaction stays open, with the broker's delay in noticing.
-const TRANSACTION_WAIT: Duration = Duration::from_secs(60);
+use crate::topics::{Destination, Record};
 
 pub struct Inspection {
     pub cluster: Arc<Cluster>,
@@ -29,10 +24,8 @@ pub struct Inspection {
 
 /// One partition of the state topic, up to where it ended at one moment.
 pub struct StateLog<'a> {
-    inspection: &'a Inspection,
     pub home: i32,
-    start: i64,
-    end: i64,
+    span: Span<'a>,
 }
 
 /// A committed record of the state topic.
@@ -56,12 +49,6 @@ impl Inspection {
             pipeline: pipeline.clone(),
             cluster,
         })
-    }
-
-    pub fn members(&self) -> anyhow::Result<usize> {
-        let group = &self.pipeline.group;
-        let members = self.consumer.count_members(group, REQUEST_WAIT);
-        members.with_context(|| format!("cannot describe group {group}"))
     }
 
     pub fn commits(&self, partitions: &[i32]) -> anyhow::Result<Vec<Option<Committed>>> {
@@ -91,38 +78,23 @@ impl Inspection {
         partition % self.homes().max(1)
     }
 
-    /// Waits for the transactions that are open now, since each hides all that follows it.
     pub fn state_logs(&self) -> anyhow::Result<Vec<StateLog<'_>>> {
-        let Some(Destination { name, .. }) = &self.state_topic else {
-            return Ok(Vec::new());
-        };
-        let homes: Vec<i32> = (0..self.homes()).collect();
-        let starts = self.cluster.log_starts(name, &homes)?;
-        let ends = self.cluster.log_ends(name, &homes)?;
-        let deadline = Instant::now() + TRANSACTION_WAIT;
-        loop {
-            let stable = self.consumer.edges(name, &homes, Offset::End, REQUEST_WAIT);
-            let stable =
-                stable.with_context(|| format!("cannot read the offsets of topic {name}"))?;
-            if stable.iter().zip(&ends).all(|(stable, end)| stable >= end) {
-                break;
-            }
-            ensure!(
-                Instant::now() < deadline,
-                "a transaction on topic {name} stays open\n  help: try again once it has timed out"
-            );
-            thread::sleep(Duration::from_millis(20));
+        let spans = self.spans(&self.pipeline.state_topic())?.into_iter();
+        Ok(spans
+            .filter(|span| !span.offsets.is_empty())
+            .map(|span| StateLog {
+                home: span.partition,
+                span,
+            })
+            .collect())
+    }
+
+    /// None if there is no such topic.
+    pub fn spans(&self, topic: &str) -> anyhow::Result<Vec<Span<'_>>> {
+        match self.cluster.find(topic)? {
+            Some(_) => Span::all(&self.cluster, &self.pipeline.group, topic),
+            None => Ok(Vec::new()),
         }
-        let logs = (0..)
-            .zip(starts)
-            .zip(ends)
-            .map(|((home, start), end)| StateLog {
-                inspection: self,
-                home,
-                start,
-                end,
-            });
-        Ok(logs.filter(|log| log.start < log.end).collect())
     }
 
     fn homes(&self) -> i32 {
@@ -138,27 +110,12 @@ impl StateLog<'_> {
         &self,
         mut each: impl FnMut(StateRecord<'_>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let Inspection {
-            cluster, pipeline, ..
-        } = self.inspection;
-        let topic = pipeline.state_topic();
-        let mut scan = Scan::new(
-            &cluster.settings.fetcher(&pipeline.group),
-            &topic,
-            [(self.home, self.start)],
-        )?;
-        loop {
-            match scan
-                .next(3 * REQUEST_WAIT)?
-                .with_context(|| format!("reading topic {topic} timed out"))?
-            {
-                Scanned::Record { record, .. } if record.offset < self.end => each(StateRecord {
-                    offset: record.offset,
-                    key: record.message.key.as_deref().unwrap_or_default(),
-                    value: record.message.value.as_deref(),
-                })?,
-                _ => return Ok(()),
-            }
-        }
+        self.span.read(|Record { offset, message }| {
+            each(StateRecord {
+                offset,
+                key: message.key.as_deref().unwrap_or_default(),
+                value: message.value.as_deref(),
+            })
+        })
     }
 }

@@ -4,10 +4,12 @@ mod admin;
 mod backlog;
 pub mod client;
 mod cluster;
+mod dispatcher;
 mod group;
 mod held_group;
 mod inspection;
 mod lookup;
+mod orders;
 mod overflow;
 mod prefetch;
 mod prepare;
@@ -18,22 +20,29 @@ mod scan;
 pub mod settings;
 mod sink;
 mod source;
+mod span;
 mod transaction;
 
 use std::sync::Arc;
 
 use tokio::sync::Notify;
 
+pub use self::admin::{Admin, Existing};
 pub use self::backlog::wait_until_drained;
+pub use self::client::Member;
 pub use self::cluster::Cluster;
+pub use self::dispatcher::Dispatcher;
 pub use self::held_group::{Edit, HeldGroup};
 pub use self::inspection::{Inspection, StateRecord};
-pub use self::prepare::{Topics, prepare_pipelines, prepare_topic};
+pub use self::orders::count_pending;
+pub use self::prepare::{OwnTopic, Topics, prepare_pipelines, prepare_topic, users_topic};
 pub use self::publisher::Publisher;
 pub use self::scan::{Scan, Scanned};
 pub use self::sink::KafkaSink;
 pub use self::source::KafkaSource;
-use self::{client::Fetcher, group::Group, resume::Resumer};
+pub use self::span::Span;
+pub use self::transaction::try_transaction;
+use self::{client::Fetcher, group::Group, orders::Lookout, resume::Resumer};
 use super::{Connection, Destinations, TopicSlot};
 use crate::config::Pipeline;
 use crate::state::Store;
@@ -67,9 +76,11 @@ pub fn connect(
         destinations.clone(),
         group.clone(),
     )?;
+    let homes = destinations[TopicSlot::ORDERS].rules.partitions;
+    let lookout = Lookout::start(cluster.clone(), pipeline, homes, bell.clone())?;
     // Last, so that a process which cannot write never takes partitions from one which can.
     group.join()?;
-    let source = KafkaSource::new(group, fetcher, resumer, bell);
+    let source = KafkaSource::new(group, fetcher, resumer, lookout, bell);
     Ok(Connection {
         source,
         sink,

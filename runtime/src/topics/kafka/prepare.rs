@@ -13,6 +13,9 @@ use crate::topics::TopicRules;
 /// Holds the largest done-set, and a dead letter of a record that was compressed in its topic.
 const OWN_TOPIC_BYTES: usize = 8 * MIB;
 
+/// Small segments let compaction keep up, which keeps a restore short and soon erases what is dropped.
+const SEGMENTS: [(&str, &str); 2] = [("segment.bytes", "67108864"), ("segment.ms", "3600000")];
+
 pub type Topics = HashMap<String, TopicRules>;
 
 /// Verifies every topic of `pipelines`, and creates their own.
@@ -42,20 +45,7 @@ pub async fn prepare_pipelines(
             );
         }
 
-        let dead_letter_bytes = input.rules().max_batch_bytes + DEAD_LETTER_HEADER_BYTES;
-        let dead_letters = OwnTopic {
-            name: pipeline.dead_letter_topic(),
-            least_bytes: dead_letter_bytes,
-            settings: &[],
-        };
-        // Small segments let compaction keep up, which keeps a restore short.
-        let segments = [("segment.bytes", "67108864"), ("segment.ms", "3600000")];
-        let state = OwnTopic {
-            name: pipeline.state_topic(),
-            least_bytes: OWN_TOPIC_BYTES,
-            settings: &segments,
-        };
-        for own in [dead_letters, state] {
+        for own in OwnTopic::all(pipeline, &input) {
             let rules = own.prepare(&admin, &input).await?;
             topics.insert(own.name, rules);
         }
@@ -75,7 +65,7 @@ pub async fn prepare_topic(
     )
 }
 
-async fn users_topic(
+pub async fn users_topic(
     admin: &Admin<'_>,
     name: &str,
     like: Option<&Existing>,
@@ -88,32 +78,58 @@ async fn users_topic(
     }
 }
 
-struct OwnTopic<'a> {
-    name: String,
+/// One that wasmill creates if it is missing, and never alters.
+pub struct OwnTopic {
+    pub name: String,
     least_bytes: usize,
-    settings: &'a [(&'a str, &'a str)],
 }
 
-impl OwnTopic<'_> {
-    async fn prepare(&self, admin: &Admin<'_>, input: &Existing) -> anyhow::Result<TopicRules> {
-        let Self {
-            name,
-            least_bytes,
-            settings,
-        } = self;
-        let bytes = OWN_TOPIC_BYTES
-            .max(*least_bytes)
+impl OwnTopic {
+    pub fn all(pipeline: &Pipeline, input: &Existing) -> [Self; 3] {
+        let letter_bytes = input.rules().max_batch_bytes + DEAD_LETTER_HEADER_BYTES;
+        let parked_bytes = if pipeline.holds_sessions {
+            letter_bytes
+        } else {
+            0
+        };
+        [
+            (pipeline.dead_letter_topic(), letter_bytes),
+            (pipeline.state_topic(), OWN_TOPIC_BYTES.max(parked_bytes)),
+            (pipeline.redrive_topic(), letter_bytes),
+        ]
+        .map(|(name, least_bytes)| Self { name, least_bytes })
+    }
+
+    fn bytes(&self) -> String {
+        OWN_TOPIC_BYTES
+            .max(self.least_bytes)
             .min(i32::MAX as usize)
-            .to_string();
-        let topic = match admin.find(name).await? {
+            .to_string()
+    }
+
+    async fn prepare(&self, admin: &Admin<'_>, input: &Existing) -> anyhow::Result<TopicRules> {
+        let topic = match admin.find(&self.name).await? {
             Some(existing) => existing,
             None => {
-                let required = [("cleanup.policy", "compact"), ("max.message.bytes", &bytes)];
+                let required = [
+                    ("cleanup.policy", "compact"),
+                    ("max.message.bytes", &self.bytes()),
+                ];
                 admin
-                    .create(name, Some(input), &[&required, *settings].concat())
+                    .create(&self.name, Some(input), &[required, SEGMENTS].concat())
                     .await?
             }
         };
+        self.verify(&topic)
+    }
+
+    pub fn verify(&self, topic: &Existing) -> anyhow::Result<TopicRules> {
+        let (
+            Self {
+                name, least_bytes, ..
+            },
+            bytes,
+        ) = (self, self.bytes());
         let fix = format!("help: kafka-configs --alter --topic {name} --add-config");
         ensure!(
             topic.setting("cleanup.policy") == "compact",

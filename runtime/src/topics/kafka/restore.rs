@@ -51,6 +51,7 @@ impl Resumer {
         let (topic, began_ms) = (self.pipeline.state_topic(), now_ms());
         let mut restoring = self.open_caches(&topic, partitions, began_ms)?;
         let mut scan = None;
+        let underway = self.store.restores.underway(partitions);
         let (mut reported, mut heard) = (Instant::now(), Instant::now());
         loop {
             restoring.retain(|each| question.is_open(each.partition));
@@ -59,6 +60,7 @@ impl Resumer {
                 .collect::<Vec<_>>()
             {
                 let restored = self.finish(each, began_ms)?;
+                underway.end(restored.partition);
                 done(question, restored)?;
             }
             if restoring.is_empty() {
@@ -88,6 +90,7 @@ impl Resumer {
                 } in &restoring
                 {
                     let percent = 100 * (reached.offset - first) / (end - first).max(1);
+                    underway.report(*partition, percent as u8);
                     tracing::info!(pipeline = %self.pipeline.name, partition, records, percent, "restoring state");
                 }
             }
@@ -179,6 +182,7 @@ impl Resumer {
             any = true;
         }
         for each in restoring.iter_mut().filter(|each| !each.batch.is_empty()) {
+            self.store.restores.records.add(each.batch.len());
             each.state.apply(each.batch.drain(..), Some(each.reached));
             // The keeper writes meanwhile; this is for when it falls behind.
             if !self.store.has_room() || each.state.is_unusable() {

@@ -182,6 +182,10 @@ impl Settings {
         session_timeout.map_or(LONGEST_LEASE, |timeout| LONGEST_LEASE.min(timeout / 2))
     }
 
+    pub fn client_id(&self) -> &str {
+        self.0.get("client.id").unwrap_or_default()
+    }
+
     pub fn brokers(&self) -> &str {
         self.0.get("bootstrap.servers").unwrap_or_default()
     }

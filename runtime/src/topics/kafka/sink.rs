@@ -171,7 +171,7 @@ impl KafkaSink {
                 let id = write.id.map(|id| id.text());
                 let record = Outgoing {
                     // With no key to keep a session together, they follow their input's partition.
-                    partition: (write.topic == TopicSlot::DEAD_LETTERS
+                    partition: (!write.topic.is_output()
                         || (ordered && write.message.key.is_none()))
                     .then(|| beside_input(write.topic)),
                     last_header: id.as_ref().map(|id| (ID_HEADER, &id[..])),

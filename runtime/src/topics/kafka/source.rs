@@ -6,10 +6,12 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
+use wasmill_core::dead_letter::Order;
 
 use super::client::{Fetcher, Rebalance};
 use super::group::Group;
 use super::lookup::{Answer, Interest, Question, Reply};
+use super::orders::{Inbox, Lookout};
 use super::prefetch::{Allowance, Feed};
 use super::resume::Resumer;
 use crate::topics::{Event, Record, Source};
@@ -20,6 +22,7 @@ const IDLE_UPKEEP: Duration = Duration::from_millis(500);
 #[derive(Default)]
 struct Partition {
     feed: Option<Feed>,
+    inbox: Option<Inbox>,
     wants_end: bool,
     /// Set while the partition waits for an answer. It asks one question at a time.
     asking: Option<Interest>,
@@ -30,6 +33,7 @@ pub struct KafkaSource {
     group: Group,
     fetcher: Fetcher,
     resumer: Resumer,
+    lookout: Lookout,
     bell: Arc<Notify>,
     replies: (mpsc::Sender<Reply>, mpsc::Receiver<Reply>),
     events: VecDeque<Event>,
@@ -42,13 +46,20 @@ pub struct KafkaSource {
 }
 
 impl KafkaSource {
-    /// `group` and `fetcher` ring `bell`.
-    pub(super) fn new(group: Group, fetcher: Fetcher, resumer: Resumer, bell: Arc<Notify>) -> Self {
+    /// `group`, `fetcher` and `lookout` ring `bell`.
+    pub(super) fn new(
+        group: Group,
+        fetcher: Fetcher,
+        resumer: Resumer,
+        lookout: Lookout,
+        bell: Arc<Notify>,
+    ) -> Self {
         Self {
             partitions: HashMap::new(),
             group,
             fetcher,
             resumer,
+            lookout,
             bell,
             replies: mpsc::channel(),
             events: VecDeque::new(),
@@ -134,6 +145,7 @@ impl KafkaSource {
                     .fetcher
                     .stream(&self.resumer.pipeline.input, number, position)?;
                 *feed = Some(Feed::new(stream, resume.lineage.topic_id, position));
+                partition.inbox = Some(self.lookout.watch(number));
                 Event::Assigned(*resume)
             }
             (Answer::LogEnd(offset), _) => Event::LogEnd {
@@ -213,6 +225,16 @@ impl Source for KafkaSource {
         let end = feed.read(take);
         self.holds_records |= feed.position != position || feed.out_of_range;
         end
+    }
+
+    fn next_order(&mut self, partition: i32) -> Option<Order> {
+        self.partitions
+            .get(&partition)?
+            .inbox
+            .as_ref()?
+            .orders
+            .try_recv()
+            .ok()
     }
 
     fn find_end(&mut self, partition: i32) {

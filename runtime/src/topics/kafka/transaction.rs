@@ -39,6 +39,11 @@ pub fn start_writer(
     Ok(writer)
 }
 
+/// Goes as far as it can without writing anything.
+pub fn try_transaction(cluster: &Cluster, pipeline: &Pipeline) -> anyhow::Result<()> {
+    start_writer(cluster, &[], &format!("{}.doctor", pipeline.group)).map(drop)
+}
+
 pub fn offset_list<'a>(
     input: &str,
     checkpoints: impl Iterator<Item = (i32, &'a Checkpoint)>,

@@ -39,6 +39,8 @@ pub struct Judge {
     probes: Option<Probes>,
     /// The requests of the latest streak, for the log.
     failed_requests: u64,
+    /// Why it last opened.
+    cause: String,
     pub closed_at: Option<Instant>,
 }
 
@@ -69,12 +71,17 @@ impl Judge {
             given_up: None,
             probes: None,
             failed_requests: 0,
+            cause: String::new(),
             closed_at: None,
         }
     }
 
     pub fn is_open(&self) -> bool {
         self.probes.is_some()
+    }
+
+    pub fn outage(&self) -> Option<String> {
+        self.is_open().then(|| self.cause.clone())
     }
 
     pub fn would_admit(&self, queue: Queue, now: Instant) -> bool {
@@ -247,7 +254,8 @@ impl Judge {
         };
         streak.bar = streak.bar.max(setback.bar);
         self.probes = Some(Probes::new(now, self.patience));
-        let (upstream, cause) = (&self.upstream, &setback.report.cause);
+        self.cause.clone_from(&setback.report.cause);
+        let (upstream, cause) = (&self.upstream, &self.cause);
         tracing::warn!(%upstream, "breaker opened, so calls wait: {cause}");
     }
 

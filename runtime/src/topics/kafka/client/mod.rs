@@ -15,6 +15,7 @@ use std::ptr::NonNull;
 pub use self::consumer::{Committed, Consumer, Membership, Rebalance, partition_list};
 pub use self::describe::TopicDescription;
 pub use self::fetcher::{Fetched, Fetcher, PartitionStream, RawRecord};
+pub use self::members::Member;
 pub use self::observer::{Observer, Trouble};
 pub use self::writer::{Outgoing, Writer};
 

@@ -252,6 +252,11 @@ impl Writer {
         Ok(self.producer.init_transactions(wait)?)
     }
 
+    pub fn begin_without_offsets(&self) -> Result<(), Trouble> {
+        *self.producer.context().first_failure.lock() = None;
+        Ok(self.producer.begin_transaction()?)
+    }
+
     /// Offsets go first: that fences a stale owner before it writes, and avoids a retry of 20 ms.
     pub fn begin(
         &mut self,
@@ -259,8 +264,7 @@ impl Writer {
         membership: Membership,
         wait: Duration,
     ) -> Result<(), Trouble> {
-        *self.producer.context().first_failure.lock() = None;
-        self.producer.begin_transaction()?;
+        self.begin_without_offsets()?;
         let courier = match &self.courier {
             Some(courier) => courier,
             None => self.courier.insert(Courier::start(self.producer.clone())?),

@@ -1,7 +1,30 @@
 //! What a pipeline has done. Each event is counted in one place.
 
+mod canary;
+mod histogram;
+mod restore;
+mod stage;
+
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use parking_lot::Mutex;
+
+pub use self::canary::{CanaryMetrics, SideMetrics};
+pub use self::histogram::{BOUNDS_S, Distribution, Histogram};
+pub use self::restore::RestoreMetrics;
+pub use self::stage::{Ending, StageMetrics};
+
+static IS_WATCHED: AtomicBool = AtomicBool::new(false);
+
+/// Has pipelines that start from now on also measure each call, which only the admin server shows.
+pub fn watch() {
+    IS_WATCHED.store(true, Relaxed);
+}
+
+pub fn is_watched() -> bool {
+    IS_WATCHED.load(Relaxed)
+}
 
 #[derive(Debug, Default)]
 pub struct Count(AtomicU64);
@@ -55,47 +78,14 @@ pub struct PipelineMetrics {
     pub timers: Count,
     /// Records whose chain is waiting: in a call, in back-off, or for an instance.
     pub in_flight: Count,
-}
-
-/// What one side of a canary has done on one worker, on a cache line of its own.
-#[derive(Debug, Default)]
-#[repr(align(128))]
-pub struct SideCounts {
-    /// Messages that it was given, however many attempts each took.
-    pub messages: Count,
-    /// Those that it failed at least once, less those that both sides failed for good.
-    pub failed: Count,
-    /// Attempts, and those of them that failed.
-    pub calls: Count,
-    pub failed_calls: Count,
-}
-
-/// One side of a canary. Each worker has its own counts, since every call adds to them.
-#[derive(Debug)]
-pub struct SideMetrics(pub Box<[SideCounts]>);
-
-impl SideMetrics {
-    pub fn total(&self, count: impl Fn(&SideCounts) -> &Count) -> u64 {
-        self.0.iter().map(|counts| count(counts).get()).sum()
-    }
-}
-
-/// A stage's two plugins, from when its canary was loaded.
-#[derive(Debug)]
-pub struct CanaryMetrics {
-    pub first: SideMetrics,
-    pub canary: SideMetrics,
-    /// Messages that the canary gave up on, and that went to the first plugin.
-    pub handed_back: Count,
-}
-
-impl CanaryMetrics {
-    pub fn new(workers: usize) -> Self {
-        let side = || SideMetrics((0..workers).map(|_| SideCounts::default()).collect());
-        Self {
-            first: side(),
-            canary: side(),
-            handed_back: Count::default(),
-        }
-    }
+    /// Offsets that the broker deleted before they were processed.
+    pub lost: Count,
+    /// Dead letters that ran again, whatever came of it.
+    pub redriven: Count,
+    /// Messages that were parked behind a dead letter.
+    pub parked: Count,
+    pub commits: Histogram,
+    pub failed_commits: Count,
+    /// Why commits are failing, until one succeeds.
+    pub commit_error: Mutex<Option<String>>,
 }
