@@ -36,6 +36,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Calls to {{ $labels.upstream }} are waiting out an outage
+      - alert: WasmillOutboxStuck
+        expr: wasmill_outbox_failing == 1 or wasmill_outbox_refused_rows > 0 or wasmill_outbox_oldest_seconds > 300
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: Rows of the outbox are not reaching Kafka; see wasmill status
       - alert: WasmillNotReady
         expr: wasmill_ready == 0
         for: 10m

@@ -1,6 +1,6 @@
 //! The insides of the `wasmill` binary. This is no stable API; the benchmarks use its Kafka client.
 //!
-//! Imports point one way: cli → admin → serve → tools → engine → traces → (topics, sandbox) → state →
+//! Imports point one way: cli → (admin, ingest) → serve → tools → engine → traces → (topics, sandbox) → state →
 //! (upstream, config, metrics) → `wasmill-core`.
 
 mod admin;
@@ -8,6 +8,7 @@ pub mod cli;
 mod clock;
 pub mod config;
 mod engine;
+mod ingest;
 mod limits;
 mod metrics;
 mod sandbox;

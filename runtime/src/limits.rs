@@ -80,6 +80,21 @@ pub const PAGE_VALUE_BYTES: usize = 2 * KIB;
 /// Spans that wait for the collector. More are counted, and dropped.
 pub const QUEUED_SPANS: usize = 16_384;
 
+/// Records that the gateway has taken and Kafka has not acknowledged. More is pushed back.
+pub const GATEWAY_BYTES: usize = 128 * MIB;
+/// What each counts for beside its own size.
+pub const GATEWAY_RECORD_BYTES: usize = 256;
+/// The body of one request to the gateway, and its lines. More is refused.
+pub const REQUEST_BYTES: usize = 16 * MIB;
+pub const REQUEST_RECORDS: usize = 100_000;
+/// How long a request's body may take, and then Kafka's acknowledgement. Longer is an error.
+pub const REQUEST_WAIT: Duration = Duration::from_secs(30);
+/// Unacknowledged messages of one WebSocket. It is then not read.
+pub const SOCKET_WINDOW: usize = 1_000;
+/// Rows of the outbox in one transaction, and the bytes after which it takes no more.
+pub const OUTBOX_ROWS: usize = 5_000;
+pub const OUTBOX_BYTES: usize = 8 * MIB;
+
 /// One line of `--input` or `send`. A longer one is an error.
 pub const LINE_BYTES: usize = 64 * MIB;
 

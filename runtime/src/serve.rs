@@ -22,6 +22,7 @@ use ring::hmac;
 use tokio::sync::Semaphore;
 use tower_service::Service;
 
+use crate::config;
 use crate::limits::{REQUEST_HEAD_WAIT, SERVER_CONNECTIONS};
 use crate::tools::Usage;
 
@@ -37,12 +38,13 @@ pub struct Access {
 
 impl Access {
     /// `fix` says how to give a token.
-    pub fn new(
-        address: SocketAddr,
-        token: Option<&str>,
-        hosts: &[String],
-        fix: &str,
-    ) -> anyhow::Result<Self> {
+    pub fn new(settings: &config::Server, fix: &str) -> anyhow::Result<Self> {
+        let config::Server {
+            listen,
+            token,
+            hosts,
+        } = settings.clone();
+        let address = listen.context("the server has no address")?;
         ensure!(
             token.is_some() || address.ip().is_loopback(),
             Usage(format!(
@@ -57,7 +59,7 @@ impl Access {
         Ok(Self {
             address,
             token,
-            hosts: hosts.to_vec(),
+            hosts,
         })
     }
 

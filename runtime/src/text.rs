@@ -41,6 +41,13 @@ pub fn timestamp(ms: i64) -> String {
     humantime::format_rfc3339_millis(SystemTime::UNIX_EPOCH + since_epoch).to_string()
 }
 
+/// A line of a file as people save it, without its ending or a byte-order mark. `None` if it is blank.
+pub fn line(bytes: &[u8]) -> Result<Option<&str>, std::str::Utf8Error> {
+    let line = str::from_utf8(bytes)?;
+    let line = line.strip_prefix('\u{feff}').unwrap_or(line);
+    Ok(Some(line.trim_end_matches(['\n', '\r'])).filter(|line| !line.trim_ascii().is_empty()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,8 +13,11 @@ use crate::{languages, root, target_dir};
 const TESTS_AT_ONCE: &str = "4";
 
 /// Each with the start of the names of the tests that need it.
-const NEEDED_PROGRAMS: [(&str, &str); 2] =
-    [("chromedriver", "page::"), ("promtool", "admin::promtool")];
+const NEEDED_PROGRAMS: [(&str, &str); 3] = [
+    ("chromedriver", "page::"),
+    ("promtool", "admin::promtool"),
+    ("pg_config", "outbox::"),
+];
 
 pub fn test(args: &[String]) -> Result<()> {
     // A missing Java is reported before the long build, and the broker does not idle through it.

@@ -10,6 +10,7 @@ pub mod id;
 pub mod lanes;
 pub mod message;
 mod offset_set;
+pub mod outbox;
 pub mod progress;
 pub mod rechain;
 pub mod retry;

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use self::log_ends::LogEnds;
-use crate::config::Admin;
+use crate::config;
 use crate::engine::Overview;
 use crate::engine::status::Status;
 use crate::metrics;
@@ -82,14 +82,9 @@ struct StatusQuery {
 }
 
 impl Server {
-    pub fn start(settings: &Admin, redact: fn(&str) -> String) -> anyhow::Result<Self> {
-        let Some(address) = settings.listen else {
-            return Ok(Self(None));
-        };
+    pub fn start(settings: &config::Server, redact: fn(&str) -> String) -> anyhow::Result<Self> {
         let access = Access::new(
-            address,
-            settings.token.as_deref(),
-            &settings.hosts,
+            settings,
             &format!("set token in [admin], or {TOKEN_VARIABLE}"),
         )?;
         let shared = Arc::new(Shared {
@@ -136,7 +131,7 @@ impl Shared {
 
     async fn status(&self, session: Option<&str>) -> Status {
         let Some((overview, topics)) = self.running() else {
-            return Status::idle("is starting");
+            return Status::idle("is starting").with_ingest(self.redact);
         };
         let log_end = |topic: &str, partition| match &topics {
             Topics::Kafka(_) => self.log_ends.get(topic, partition),
@@ -149,7 +144,7 @@ impl Shared {
                 .map(|cause| format!("the lag is out of date: {}", (self.redact)(&cause))),
         );
         status.dropped_spans = Tracer::running().map_or(0, |tracer| tracer.dropped.get());
-        status
+        status.with_ingest(self.redact)
     }
 }
 

@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
-use crate::engine::status::{Distribution, PartitionStatus, PipelineStatus, StageStatus, Status};
+use crate::engine::status::{
+    Distribution, IngestStatus, PartitionStatus, PipelineStatus, StageStatus, Status,
+};
 use crate::metrics::BOUNDS_S;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -28,6 +30,7 @@ pub fn render(status: &Status) -> String {
         "",
         status.dropped_spans,
     );
+    all.add_ingest(&status.ingest);
     for (upstream, cause) in &status.breakers {
         all.add(
             "breaker_open",
@@ -53,6 +56,21 @@ pub fn render(status: &Status) -> String {
 }
 
 impl Families {
+    #[rustfmt::skip]
+    fn add_ingest(&mut self, ingest: &IngestStatus) {
+        for (name, help, value) in [
+            ("gateway_records_total", "Records that the gateway acknowledged.", ingest.gateway_records),
+            ("gateway_pushbacks_total", "Requests that the gateway turned away for lack of room.", ingest.gateway_pushbacks),
+            ("outbox_active", "Whether this process relays the outbox.", ingest.is_outbox_active.into()),
+            ("outbox_failing", "Whether its last try at the outbox failed.", ingest.outbox_error.is_some().into()),
+            ("outbox_rows_total", "Rows that it published and marked.", ingest.outbox_rows),
+            ("outbox_refused_rows", "Rows with an error, which hold up their sessions.", ingest.outbox_refused_rows),
+        ] {
+            self.add(name, help, "", value);
+        }
+        self.add("outbox_oldest_seconds", "The age of the first unsent row.", "", ingest.outbox_oldest_ms as f64 / 1000.0);
+    }
+
     #[rustfmt::skip]
     fn add_pipeline(&mut self, pipeline: &PipelineStatus, labels: &str) {
         let totals = &pipeline.totals;

@@ -63,6 +63,15 @@ pub enum Command {
     /// Read or erase what one session keeps
     #[command(subcommand)]
     State(State),
+    /// Set up the outbox
+    #[command(subcommand)]
+    Outbox(Outbox),
+}
+
+#[derive(Subcommand)]
+pub enum Outbox {
+    /// Print the SQL that creates its table
+    Ddl(Common),
 }
 
 #[derive(Subcommand)]
@@ -79,6 +88,7 @@ impl Command {
             Self::Run(Run { common, .. })
             | Self::Check(common)
             | Self::Build(common)
+            | Self::Outbox(Outbox::Ddl(common))
             | Self::Doctor(Doctor { common, .. })
             | Self::Dev(Dev { common, .. })
             | Self::Send(Send { common, .. })

@@ -6,11 +6,12 @@ use anyhow::ensure;
 
 use super::{logging, operations};
 use crate::config::Config;
+use crate::ingest;
 use crate::tools::doctor::acls::{self, Grant};
 use crate::tools::doctor::{Doctor, Grade};
 
 pub async fn doctor(arguments: &operations::Doctor, config: &Config) -> anyhow::Result<()> {
-    super::require_pipeline(&arguments.common, config)?;
+    super::require_work(&arguments.common, config)?;
     let mut failures = 0;
     let mut doctor = Doctor(|grade, finding: String| {
         failures += usize::from(grade == Grade::Bad);
@@ -25,6 +26,15 @@ pub async fn doctor(arguments: &operations::Doctor, config: &Config) -> anyhow::
         ));
     });
     doctor.examine(config).await;
+    if let Some(outbox) = &config.outbox {
+        match ingest::outbox::check_table(outbox).await {
+            Ok(()) => doctor.0(
+                Grade::Good,
+                format!("PostgreSQL has the table {}", outbox.table),
+            ),
+            Err(error) => doctor.0(Grade::Bad, format!("{error:#}")),
+        }
+    }
 
     print("\nTopics:");
     for pipeline in &config.pipelines {
@@ -40,6 +50,12 @@ pub async fn doctor(arguments: &operations::Doctor, config: &Config) -> anyhow::
             pipeline.input,
             outputs.join(", "),
             own.join(", ")
+        ));
+    }
+    if let Some(outbox) = &config.outbox {
+        print(&format!(
+            "  the outbox makes the compacted [{}]",
+            outbox.own_topic()
         ));
     }
     print("\nACLs, if the cluster has them. Add your own --bootstrap-server and --command-config:");

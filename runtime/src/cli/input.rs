@@ -13,8 +13,7 @@ use super::{Usage, records};
 use crate::config::{JsonPointer, Pipeline, RecordPart, SessionSource};
 use crate::engine::json_session;
 use crate::limits::{KIB, LINE_BYTES};
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+use crate::text;
 
 pub struct Input {
     name: String,
@@ -82,19 +81,12 @@ impl Input {
             "the line is longer than the limit of {}",
             ByteSize(LINE_BYTES as u64)
         );
-        let line = self
-            .line
-            .strip_prefix(BYTE_ORDER_MARK)
-            .unwrap_or(&self.line);
-        let Ok(line) = str::from_utf8(line) else {
+        let Ok(line) = text::line(&self.line) else {
             bail!(
                 "the line is not UTF-8\n  help: save the file as UTF-8; for binary values use --format records, with base64"
             );
         };
-        let line = line.trim_end_matches(['\n', '\r']);
-        if line.trim_ascii().is_empty() {
-            return Ok(None);
-        }
+        let Some(line) = line else { return Ok(None) };
         let mut message = match self.format {
             Format::Lines => Message {
                 value: Some(line.into()),

@@ -24,7 +24,7 @@ use std::io;
 
 use clap::Parser;
 
-use self::arguments::{Arguments, Command, Common, Invocation, OnePipeline};
+use self::arguments::{Arguments, Command, Common, Invocation, OnePipeline, Outbox};
 use crate::config::{self, Config, Pipeline, Problems};
 use crate::tools::Usage;
 use crate::topics::kafka::settings::Settings;
@@ -115,14 +115,26 @@ async fn execute(command: Command, config: Config) -> anyhow::Result<()> {
             Ok(())
         }
         Command::Build(common) => project::build(&common.config, &config),
-        Command::Dev(arguments) => dev::dev(&arguments, &config).await,
+        Command::Dev(arguments) => {
+            require_pipeline(&arguments.common, &config)?;
+            dev::dev(&arguments, &config).await
+        }
         Command::Dlq(command) => dlq::dlq(&command, &config).await,
         Command::Audit(arguments) => audit::audit(&arguments, &config).await,
         Command::Doctor(arguments) => doctor::doctor(&arguments, &config).await,
+        Command::Outbox(Outbox::Ddl(_)) => describe::outbox_ddl(&config),
         Command::Send(arguments) => send::send(arguments, &config).await,
         Command::Tail(arguments) => tail::tail(&arguments, &config),
         Command::Reset(arguments) => reset::reset(arguments, &config).await,
         Command::State(command) => state::state(&command, &config).await,
+    }
+}
+
+fn require_work(common: &Common, config: &Config) -> anyhow::Result<()> {
+    if config.ingests() {
+        Ok(())
+    } else {
+        require_pipeline(common, config)
     }
 }
 

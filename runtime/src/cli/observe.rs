@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use super::{Usage, logging};
 use crate::admin::{Server, TOKEN_VARIABLE};
-use crate::config::{Admin, Config, parse_token};
+use crate::config::{self, Config, parse_token};
 use crate::traces::Tracer;
 
 /// `address` wins over the config's.
@@ -14,7 +14,7 @@ pub fn start(address: Option<SocketAddr>, config: &Config) -> anyhow::Result<Ser
     let Some(address) = address.or(config.admin.listen) else {
         return Ok(Server::default());
     };
-    let settings = Admin {
+    let settings = config::Server {
         listen: Some(address),
         token: token(&config.admin)?,
         hosts: config.admin.hosts.clone(),
@@ -22,7 +22,7 @@ pub fn start(address: Option<SocketAddr>, config: &Config) -> anyhow::Result<Ser
     Server::start(&settings, |text| logging::redact(text).into())
 }
 
-pub fn token(settings: &Admin) -> anyhow::Result<Option<String>> {
+pub fn token(settings: &config::Server) -> anyhow::Result<Option<String>> {
     match (&settings.token, env::var(TOKEN_VARIABLE)) {
         (None, Ok(token)) => {
             Ok(Some(parse_token(&token).map_err(|why| {

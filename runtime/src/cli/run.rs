@@ -15,6 +15,7 @@ use super::{Usage, logging, observe};
 use crate::admin::{Server, Topics};
 use crate::config::{Config, Problems};
 use crate::engine::{self, Home, Overview, Reloader, Stages, Triggers};
+use crate::ingest::Ingest;
 use crate::sandbox::Sandbox;
 use crate::state::Store;
 use crate::topics::kafka::settings::Settings;
@@ -32,6 +33,7 @@ pub async fn run(arguments: Run, config: Config) -> anyhow::Result<()> {
 async fn run_observed(arguments: Run, config: Config, server: &Server) -> anyhow::Result<()> {
     let (stages, reloader) = load_for_running(&arguments.common, &config).await?;
     if let Some(path) = &arguments.input {
+        super::require_pipeline(&arguments.common, &config)?;
         let mut input = Input::open(path, arguments.lines, config.pipelines.first())?;
         let (mut signals, log) = (Signals::new()?, Log::new(Printer::new()));
         let (fed_log, topic) = (log.clone(), config.pipelines[0].input.clone());
@@ -70,7 +72,7 @@ pub async fn load_stages(
     common: &Common,
     config: &Config,
 ) -> anyhow::Result<(Vec<Stages>, Sandbox)> {
-    super::require_pipeline(common, config)?;
+    super::require_work(common, config)?;
     let (sandbox, mut problems) = (Sandbox::new(config)?, Settings::problems(&config.kafka));
     match Stages::load(&sandbox, config).await {
         Ok(stages) if problems.is_empty() => return Ok((stages, sandbox)),
@@ -119,6 +121,8 @@ async fn on_kafka(
         tokio::runtime::Handle::current(),
     );
     let may_keep_state: Vec<bool> = stages.iter().map(|stages| stages.may_keep_state).collect();
+    // Input that keeps coming would never be drained.
+    let ingests = !arguments.drain;
     let connecting =
         on_thread("connect", move || {
             let cluster = Cluster::connect(&own_config.kafka)?;
@@ -127,6 +131,9 @@ async fn on_kafka(
                 &own_config.pipelines,
                 create_topics,
             ))?;
+            let ingest = ingests
+                .then(|| runtime.block_on(Ingest::start(&cluster, &own_config, create_topics)));
+            let ingest = ingest.transpose()?.unwrap_or_default();
             let connections = own_config.pipelines.iter().zip(may_keep_state).map(
                 |(pipeline, may_keep_state)| {
                     kafka::connect(
@@ -138,9 +145,13 @@ async fn on_kafka(
                     )
                 },
             );
-            Ok((connections.collect::<anyhow::Result<Vec<_>>>()?, cluster))
+            Ok((
+                connections.collect::<anyhow::Result<Vec<_>>>()?,
+                cluster,
+                ingest,
+            ))
         });
-    let (connections, cluster): (_, Arc<Cluster>) = tokio::select! {
+    let (connections, cluster, ingest): (_, Arc<Cluster>, Ingest) = tokio::select! {
         connected = connecting => connected?,
         () = signals.next() => return Ok(()),
     };
@@ -173,7 +184,9 @@ async fn on_kafka(
             fault = reloader.run(home, overview.clone()) => fault,
         }
     };
-    engine::run(config, stages.into_iter().zip(connections).collect(), stop).await
+    let result = engine::run(config, stages.into_iter().zip(connections).collect(), stop).await;
+    ingest.stop().await;
+    result
 }
 
 pub async fn on_local_log(

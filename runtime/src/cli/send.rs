@@ -54,13 +54,8 @@ fn feed(
     const REDRAW_EVERY: u64 = 4_096;
     let mut count = 0;
     while let Some(message) = input.next_message()? {
-        let shape = Shape {
-            size: message.size(),
-            has_key: message.key.is_some(),
-            timestamp_ms: None,
-        };
         destination
-            .check(shape)
+            .check(Shape::of(&message))
             .map_err(|why| anyhow!("the record {why}"))
             .with_context(|| input.place())?;
         publisher.send(&message)?;

@@ -1,8 +1,8 @@
-//! The `[admin]` table.
+//! The `[admin]` table, whose keys every server has.
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use super::Admin;
+use super::Server;
 use super::field::Field;
 use super::names::is_plain;
 use super::table::Table;
@@ -13,21 +13,21 @@ pub const DEFAULT_ADDRESS: SocketAddr =
 /// Long enough that guessing it over HTTP is hopeless.
 const MIN_TOKEN_BYTES: usize = 16;
 
-pub fn read(table: &mut Table<'_>) -> Admin {
+pub fn read(table: &mut Table<'_>, default_address: SocketAddr) -> Server {
     let listen = table
         .optional("listen")
-        .and_then(|field| field.parse(r#"write "127.0.0.1:9464""#, parse_address));
+        .and_then(|field| field.parse(&format!(r#"write "{default_address}""#), parse_address));
     let token = table.optional("token").and_then(|field| {
         field.parse_secret("make one with `openssl rand -hex 16`", |text| {
-            field.reader.add_secret(text.trim(), "<admin.token>");
+            field.reader.add_secret(text.trim(), "<token>");
             parse_token(text)
         })
     });
     let hosts = table
         .optional("hosts")
         .map(|field| field.items().unwrap_or_else(|| vec![field]));
-    Admin {
-        listen: Some(listen.map_or(DEFAULT_ADDRESS, |listen| listen.value)),
+    Server {
+        listen: Some(listen.map_or(default_address, |listen| listen.value)),
         token,
         hosts: hosts.into_iter().flatten().filter_map(host).collect(),
     }

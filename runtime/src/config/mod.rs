@@ -15,6 +15,7 @@ mod expand;
 mod field;
 mod files;
 mod host;
+mod ingest;
 mod kafka;
 mod model;
 mod names;
@@ -127,7 +128,8 @@ fn read_document(
 ) -> Result<(Config, Vec<Test>), Problems> {
     let document = syntax::parse(source)?;
     let reader = Reader::new(source, host, purpose);
-    let (mut tests, mut admin, mut traces) = (Vec::new(), Admin::default(), None);
+    let (mut tests, mut admin, mut traces) = (Vec::new(), Server::default(), None);
+    let (mut gateway, mut outbox) = (None, None);
     let (kafka, runtime, upstreams, pipelines) = Table::read_root(&reader, &document, |root| {
         let kafka = match purpose {
             Purpose::Run => root.section("kafka", kafka::read),
@@ -135,7 +137,7 @@ fn read_document(
         };
         let (runtime, budget) = root.section("runtime", |table| runtime::read(table, host));
         if root.optional("admin").is_some() && purpose == Purpose::Run {
-            admin = root.section("admin", admin::read);
+            admin = root.section("admin", |table| admin::read(table, admin::DEFAULT_ADDRESS));
         }
         if root.optional("traces").is_some() && purpose == Purpose::Run {
             traces = root.section("traces", traces::read);
@@ -146,6 +148,12 @@ fn read_document(
             .into_iter()
             .unzip();
         wiring::check(&reader, &wirings);
+        if root.optional("gateway").is_some() && purpose == Purpose::Run {
+            gateway = root.section("gateway", |table| ingest::gateway(table, &pipelines));
+        }
+        if root.optional("outbox").is_some() && purpose == Purpose::Run {
+            outbox = root.section("outbox", ingest::outbox);
+        }
         if root.optional("test").is_some() && purpose == Purpose::Test {
             tests = reader.in_tests(Expansion::Off, || {
                 cases::read_all(root, &pipelines, &defined)
@@ -160,6 +168,8 @@ fn read_document(
         runtime,
         admin,
         traces,
+        gateway,
+        outbox,
         upstreams,
         // A pipeline is missing only if it had a problem, and then `finish` has failed.
         pipelines: pipelines.into_iter().flatten().collect(),

@@ -19,14 +19,33 @@ use super::{Files, Place, Secrets};
 pub struct Config {
     pub kafka: Kafka,
     pub runtime: Runtime,
-    pub admin: Admin,
+    pub admin: Server,
     pub traces: Option<Traces>,
+    pub gateway: Option<Gateway>,
+    pub outbox: Option<Outbox>,
     pub upstreams: Vec<Upstream>,
-    /// In file order. Empty only in a config that is used for `send` and `tail` alone.
+    /// In file order. May be empty in a config that only ingests, sends or tails.
     pub pipelines: Vec<Pipeline>,
     pub secrets: Secrets,
     /// The config itself, and each file that it names.
     pub files: Files,
+}
+
+impl Config {
+    pub fn ingests(&self) -> bool {
+        self.gateway.is_some() || self.outbox.is_some()
+    }
+
+    /// Those that the gateway and the outbox may write.
+    pub fn ingested_topics(&self) -> BTreeSet<&str> {
+        let gateway = self.gateway.iter().flat_map(|gateway| &gateway.topics);
+        let outbox = self.outbox.iter().flat_map(|outbox| &outbox.topics);
+        gateway
+            .map(|(name, _)| name)
+            .chain(outbox)
+            .map(String::as_str)
+            .collect()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -72,9 +91,9 @@ pub struct Runtime {
     pub log_rate: usize,
 }
 
-/// The server of metrics, status and the web page.
+/// One of wasmill's own HTTP servers.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Admin {
+pub struct Server {
     /// Default: there is no server.
     pub listen: Option<SocketAddr>,
     pub token: Option<String>,
@@ -82,10 +101,45 @@ pub struct Admin {
     pub hosts: Vec<String>,
 }
 
-impl fmt::Debug for Admin {
+impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Admin")
+        f.debug_struct("Server")
             .field("listen", &self.listen)
+            .finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gateway {
+    pub server: Server,
+    /// All that it may write, each with the way to a record's session. Never empty.
+    pub topics: Vec<(String, SessionSource)>,
+}
+
+#[derive(Clone)]
+pub struct Outbox {
+    pub name: String,
+    pub database: tokio_postgres::Config,
+    pub tls: Tls,
+    /// A plain name, with or without its schema.
+    pub table: String,
+    /// All that it may write. Never empty.
+    pub topics: Vec<String>,
+    /// How long a row stays after it is sent. Default: 1h.
+    pub keep: Duration,
+}
+
+impl Outbox {
+    /// Also its transactional id.
+    pub fn own_topic(&self) -> String {
+        format!("{}.outbox", self.name)
+    }
+}
+
+impl fmt::Debug for Outbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outbox")
+            .field("name", &self.name)
             .finish_non_exhaustive()
     }
 }

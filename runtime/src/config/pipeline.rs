@@ -120,7 +120,7 @@ fn holds_sessions(field: Field<'_>, session: Option<&SessionSource>) -> Option<b
     Some(holds.value)
 }
 
-fn session(field: Field<'_>) -> Option<SessionSource> {
+pub fn session(field: Field<'_>) -> Option<SessionSource> {
     let help = r#"write "key", "header:NAME", "json:/POINTER" or "none""#;
     let session = field.parse(help, |text| match (text, record_part(text)) {
         ("key", _) => Ok(SessionSource::Key),

@@ -1,10 +1,12 @@
 //! What a process is doing at one moment. This is the status API's JSON; metrics are made from it.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Deserialize, Serialize};
 
 pub use crate::metrics::Distribution;
+use crate::metrics::INGEST;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Status {
@@ -19,9 +21,22 @@ pub struct Status {
     pub pipelines: Vec<PipelineStatus>,
     /// By upstream: why its breaker is open, or null.
     pub breakers: BTreeMap<String, Option<String>>,
+    pub ingest: IngestStatus,
     pub dropped_spans: u64,
     /// The upper bound of each bucket of a distribution but the last.
     pub bounds_s: Vec<f64>,
+}
+
+/// All are zero in a process with no gateway and no outbox.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct IngestStatus {
+    pub gateway_records: u64,
+    pub gateway_pushbacks: u64,
+    pub is_outbox_active: bool,
+    pub outbox_rows: u64,
+    pub outbox_refused_rows: u64,
+    pub outbox_oldest_ms: u64,
+    pub outbox_error: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -158,9 +173,36 @@ impl Status {
             }),
             pipelines,
             breakers,
+            ingest: IngestStatus::default(),
             dropped_spans: 0,
             bounds_s: crate::metrics::BOUNDS_S.into(),
         }
+    }
+
+    pub fn with_ingest(mut self, redact: fn(&str) -> String) -> Self {
+        let (backlog, error) = (
+            *INGEST.outbox_backlog.lock(),
+            INGEST.outbox_error.lock().as_deref().map(redact),
+        );
+        let refused = backlog.refused_rows;
+        self.problems.extend(
+            error
+                .iter()
+                .map(|error| format!("the outbox is not relayed: {error}")),
+        );
+        self.problems.extend((refused > 0).then(|| {
+            format!("{refused} rows of the outbox hold up their sessions; see its error column")
+        }));
+        self.ingest = IngestStatus {
+            gateway_records: INGEST.gateway_records.get(),
+            gateway_pushbacks: INGEST.gateway_pushbacks.get(),
+            is_outbox_active: INGEST.is_outbox_active.load(Relaxed),
+            outbox_rows: INGEST.outbox_rows.get(),
+            outbox_refused_rows: refused,
+            outbox_oldest_ms: backlog.oldest_ms,
+            outbox_error: error,
+        };
+        self
     }
 
     /// For a process whose pipelines are not running. `why` completes a sentence that begins with it.

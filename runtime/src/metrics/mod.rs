@@ -2,6 +2,7 @@
 
 mod canary;
 mod histogram;
+mod ingest;
 mod restore;
 mod stage;
 
@@ -12,6 +13,7 @@ use parking_lot::Mutex;
 
 pub use self::canary::{CanaryMetrics, SideMetrics};
 pub use self::histogram::{BOUNDS_S, Distribution, Histogram};
+pub use self::ingest::{Backlog, INGEST};
 pub use self::restore::RestoreMetrics;
 pub use self::stage::{Ending, StageMetrics};
 

@@ -5,6 +5,8 @@
 
 use std::ops::Index;
 
+use wasmill_core::message::Message;
+
 use crate::clock::now_ms;
 use crate::config::Pipeline;
 
@@ -32,6 +34,17 @@ pub struct Shape {
     pub size: usize,
     pub has_key: bool,
     pub timestamp_ms: Option<i64>,
+}
+
+impl Shape {
+    /// Leaves its timestamp for the broker to judge.
+    pub fn of(message: &Message) -> Self {
+        Self {
+            size: message.size(),
+            has_key: message.key.is_some(),
+            timestamp_ms: None,
+        }
+    }
 }
 
 impl TopicRules {

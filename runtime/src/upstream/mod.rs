@@ -30,6 +30,7 @@ pub use self::exchange::{Exchange, Request, Timeouts, whole_body};
 pub use self::headers::from_pairs as headers_from_pairs;
 pub use self::renewal::is_same_upstream;
 pub use self::timing::Timing;
+pub use self::tls::client as tls_client;
 use self::{breaker::Breaker, mask::Mask, rate::RateLimit, signing::Signer};
 use crate::config::{self, Problem, Problems, Stage, did_you_mean};
 use crate::text::shortened;

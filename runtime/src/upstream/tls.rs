@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, RootCertStore};
 
-use crate::config::{HttpVersion, Upstream, crypto_provider};
+use crate::config::{HttpVersion, Tls, Upstream, crypto_provider};
 
 /// Read only if some connection needs them. `SSL_CERT_FILE` and `SSL_CERT_DIR` replace them.
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
@@ -20,8 +20,8 @@ pub struct Settings {
     pub for_proxy: Arc<ClientConfig>,
 }
 
-pub fn settings(upstream: &Upstream, is_used: bool) -> Result<Settings, String> {
-    let mut roots = upstream.tls.roots.clone();
+pub fn client(tls: &Tls, is_used: bool) -> Result<ClientConfig, String> {
+    let mut roots = tls.roots.clone();
     if is_used {
         roots.extend(SYSTEM_ROOTS.roots.iter().cloned());
         if roots.is_empty() {
@@ -32,11 +32,21 @@ pub fn settings(upstream: &Upstream, is_used: bool) -> Result<Settings, String> 
         .with_safe_default_protocol_versions()
         .map_err(|error| error.to_string())?
         .with_root_certificates(roots);
-    let for_proxy = builder.clone().with_no_client_auth();
-    let mut for_upstream = match upstream.tls.identity.clone() {
+    Ok(match tls.identity.clone() {
         Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
         None => builder.with_no_client_auth(),
+    })
+}
+
+pub fn settings(upstream: &Upstream, is_used: bool) -> Result<Settings, String> {
+    let anonymous = Tls {
+        identity: None,
+        ..upstream.tls.clone()
     };
+    let (for_proxy, mut for_upstream) = (
+        client(&anonymous, is_used)?,
+        client(&upstream.tls, is_used)?,
+    );
     let protocols: &[&str] = match upstream.version {
         HttpVersion::Negotiated => &["h2", "http/1.1"],
         HttpVersion::One => &["http/1.1"],

@@ -1,9 +1,10 @@
-//! Real Apache Kafka on loopback, run from its Maven jars. Needs Java 17 and Maven.
+//! Real Apache Kafka on loopback, run from its Maven jars, and real PostgreSQL. Needs Java 17 and Maven.
 
 mod broker;
 mod java;
 mod options;
 mod port;
+mod postgres;
 mod process;
 mod security;
 
@@ -17,6 +18,7 @@ pub use broker::Broker;
 pub use java::{KAFKA_VERSION, cache_folder, jars, tool};
 pub use options::Options;
 pub use port::free_port;
+pub use postgres::Postgres;
 pub use process::{Process, Signal, output_of};
 pub use security::{Credentials, Listener};
 

@@ -14,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 #[repr(i32)]
 pub enum Signal {
     Terminate = libc::SIGTERM,
+    Quit = libc::SIGQUIT,
     Hangup = libc::SIGHUP,
     Freeze = libc::SIGSTOP,
     Thaw = libc::SIGCONT,

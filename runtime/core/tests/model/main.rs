@@ -7,6 +7,7 @@ mod expiry;
 mod holds;
 mod ids;
 mod lanes;
+mod outbox;
 mod progress;
 mod retries;
 mod routing;

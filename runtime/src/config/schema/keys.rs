@@ -12,9 +12,11 @@ const ONE_OR_MORE: Kind = Either(&Text, &List(&Text));
 const ROOT: &[Key] = &[
     key("kafka", Table(&[KAFKA]), "How to reach Kafka."),
     key("runtime", Table(&[RUNTIME]), "What the whole process may use."),
-    key("admin", Table(&[ADMIN]), "Turns on the server of metrics, status and the web page."),
-    key("traces", Table(&[ENDPOINT, TRACES]), "Sends OpenTelemetry traces to a collector, as OTLP over HTTP."),
-    key("upstreams", Named(&Table(&[ENDPOINT, UPSTREAM])), "HTTP services that stages may be granted. A plugin calls one as http://NAME/path."),
+    key("admin", Table(&[SERVER]), "Turns on the server of metrics, status and the web page."),
+    key("traces", Table(&[ENDPOINT, TLS, TRACES]), "Sends OpenTelemetry traces to a collector, as OTLP over HTTP."),
+    key("gateway", Table(&[SERVER, GATEWAY]), "Takes records over HTTP and WebSocket, and answers once Kafka has them."),
+    key("outbox", Table(&[OUTBOX, TLS]), "Publishes the rows of a PostgreSQL table, each once."),
+    key("upstreams", Named(&Table(&[ENDPOINT, TLS, UPSTREAM])), "HTTP services that stages may be granted. A plugin calls one as http://NAME/path."),
     key("pipeline", List(&Table(&[PIPELINE])), "An input topic, a chain of stages, and its outputs."),
     key("test", List(&TEST), "A test that `wasmill test` runs, with no broker."),
 ];
@@ -35,10 +37,25 @@ const RUNTIME: &[Key] = &[
 ];
 
 #[rustfmt::skip]
-const ADMIN: &[Key] = &[
-    key("listen", Text, "The IP address and port of metrics, status and the web page. Default: 127.0.0.1:9464."),
+const SERVER: &[Key] = &[
+    key("listen", Text, "The IP address and port. Default: 127.0.0.1:9464 for admin, and 127.0.0.1:9465 for the gateway."),
     key("token", Text, "What clients must send as a bearer token. Required unless the address is loopback."),
     key("hosts", ONE_OR_MORE, "Names under which the server may be asked, beside localhost and IP addresses."),
+];
+
+#[rustfmt::skip]
+const GATEWAY: &[Key] = &[
+    required("topics", ONE_OR_MORE, "All that it may write."),
+    key("session", Text, "Where a record's session is, as in a pipeline. Default: that of the pipeline which reads the topic, or key."),
+];
+
+#[rustfmt::skip]
+const OUTBOX: &[Key] = &[
+    required("name", Text, "Unique on the Kafka cluster. Its own topic and transactional id are NAME.outbox."),
+    required("url", Text, "postgres://USER:PASSWORD@HOST/DATABASE."),
+    required("topics", ONE_OR_MORE, "All that it may write."),
+    key("table", Text, "With or without its schema. Default: wasmill_outbox."),
+    key("keep", Duration, "How long a row stays after it is sent. Default: 1h."),
 ];
 
 #[rustfmt::skip]
@@ -53,6 +70,10 @@ const ENDPOINT: &[Key] = &[
     key("headers", Named(&Scalar), "Added to every request by the host, so no plugin sees them."),
     key("connect_timeout", Duration, "For name lookup, TCP, a proxy and TLS together. Default: 10s."),
     key("http_version", Either(&Choice(&["auto", "1.1", "2"]), &Scalar), "auto uses HTTP/2 where TLS offers it. Default: auto."),
+];
+
+#[rustfmt::skip]
+const TLS: &[Key] = &[
     key("ca", Text, "A PEM file of certificates to trust beside the system's."),
     key("client_cert", Text, "A PEM file with the certificate to show the server. Needs client_key."),
     key("client_key", Text, "A PEM file with the private key of client_cert."),

@@ -49,7 +49,7 @@ impl Reloader {
     ) -> Result<(), Refusal> {
         let began = Instant::now();
         (self.hide)(&config.secrets);
-        if config.pipelines.is_empty() {
+        if config.pipelines.is_empty() && !config.ingests() {
             let problem = self.place().problem(
                 "the config has no pipeline",
                 "to stop them all, stop wasmill",
@@ -130,6 +130,7 @@ impl Reloader {
         let mut restarts = Restarts::new(self.place());
         restarts.check_runtime(&self.config.runtime, &config.runtime);
         restarts.check_observation(&self.config, config);
+        restarts.check_ingest(&self.config, config);
         if matches!(home, Home::Kafka { .. }) {
             restarts.check_kafka(&self.config.kafka, &config.kafka);
         }

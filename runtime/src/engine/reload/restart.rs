@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::config::{Config, Kafka, Pipeline, Place, Problem, Runtime};
+use crate::config::{Config, Kafka, Outbox, Pipeline, Place, Problem, Runtime};
 use crate::engine::plan::Plan;
 use crate::engine::stages::Stages;
 use crate::upstream::is_same_upstream;
@@ -70,6 +70,37 @@ impl Restarts {
             (old, new) => old.is_none() && new.is_none(),
         };
         self.compare("[traces]", is_same);
+    }
+
+    pub fn check_ingest(&mut self, old: &Config, new: &Config) {
+        self.compare(
+            "[gateway], or to the session of a topic of its,",
+            old.gateway == new.gateway,
+        );
+        let [old, new] = [old, new].map(|config| {
+            config.outbox.as_ref().map(
+                |Outbox {
+                     name,
+                     database,
+                     tls,
+                     table,
+                     topics,
+                     keep,
+                 }| {
+                    let certificate = tls.identity.as_ref().map(|identity| &identity.cert);
+                    (
+                        name,
+                        database,
+                        &tls.roots.roots,
+                        certificate,
+                        table,
+                        topics,
+                        keep,
+                    )
+                },
+            )
+        });
+        self.compare("[outbox]", old == new);
     }
 
     /// For a process whose pipelines decide when it ends, or what its log keeps.

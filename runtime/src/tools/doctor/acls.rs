@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::config::Config;
+use crate::config::{Config, Outbox};
 
 /// Operations on resources, as `kafka-acls` takes them. `Describe` comes with `Read` and `Write`.
 pub struct Grant {
@@ -15,6 +15,7 @@ pub struct Grant {
 
 pub fn needed(config: &Config) -> Vec<Grant> {
     let pipelines = || config.pipelines.iter();
+    let outbox = || config.outbox.as_ref().map(Outbox::own_topic);
     let grant = |operations, kind, names| Grant {
         operations,
         kind,
@@ -30,6 +31,7 @@ pub fn needed(config: &Config) -> Vec<Grant> {
     });
     let outputs = pipelines()
         .flat_map(|pipeline| pipeline.output_topics())
+        .chain(config.ingested_topics())
         .map(String::from);
     let mut grants = vec![
         grant(
@@ -42,6 +44,7 @@ pub fn needed(config: &Config) -> Vec<Grant> {
             "transactional-id",
             pipelines()
                 .map(|pipeline| format!("{}.", pipeline.group))
+                .chain(outbox())
                 .collect(),
         ),
         grant(
@@ -53,7 +56,7 @@ pub fn needed(config: &Config) -> Vec<Grant> {
         grant(
             &["Create", "Read", "Write", "DescribeConfigs"],
             "topic",
-            own_topics.collect(),
+            own_topics.chain(outbox()).collect(),
         ),
     ];
     grants.retain(|grant| !grant.names.is_empty());

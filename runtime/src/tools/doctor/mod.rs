@@ -45,6 +45,26 @@ impl<F: FnMut(Grade, String)> Doctor<F> {
             self.check_topics(&admin, pipeline, &mut checked).await;
             self.check_group(&cluster, pipeline);
         }
+        self.check_written(&admin, config.ingested_topics(), &mut checked)
+            .await;
+    }
+
+    async fn check_written(
+        &mut self,
+        admin: &Admin<'_>,
+        topics: BTreeSet<&str>,
+        checked: &mut BTreeSet<String>,
+    ) {
+        for name in topics
+            .into_iter()
+            .filter(|name| checked.insert((*name).into()))
+        {
+            if let Some(topic) =
+                self.unless_failed(kafka::users_topic(admin, name, None, false).await)
+            {
+                self.check_replication(name, &topic);
+            }
+        }
     }
 
     async fn check_topics(
@@ -55,17 +75,8 @@ impl<F: FnMut(Grade, String)> Doctor<F> {
     ) {
         let input =
             self.unless_failed(kafka::users_topic(admin, &pipeline.input, None, false).await);
-        for name in pipeline
-            .output_topics()
-            .into_iter()
-            .filter(|name| checked.insert((*name).into()))
-        {
-            if let Some(topic) =
-                self.unless_failed(kafka::users_topic(admin, name, None, false).await)
-            {
-                self.check_replication(name, &topic);
-            }
-        }
+        self.check_written(admin, pipeline.output_topics(), checked)
+            .await;
         let Some(input) = input else { return };
         if checked.insert(pipeline.input.clone()) {
             self.check_replication(&pipeline.input, &input);

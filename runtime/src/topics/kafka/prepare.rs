@@ -6,9 +6,9 @@ use anyhow::{bail, ensure};
 
 use super::Cluster;
 use super::admin::{Admin, Existing};
-use crate::config::Pipeline;
+use crate::config::{Outbox, Pipeline};
 use crate::limits::{DEAD_LETTER_HEADER_BYTES, MIB};
-use crate::topics::TopicRules;
+use crate::topics::{Destination, TopicRules};
 
 /// Holds the largest done-set, and a dead letter of a record that was compressed in its topic.
 const OWN_TOPIC_BYTES: usize = 8 * MIB;
@@ -65,6 +65,31 @@ pub async fn prepare_topic(
     )
 }
 
+/// Verifies the outbox's topics, and creates its own, which comes last.
+pub async fn prepare_outbox(
+    cluster: &Cluster,
+    outbox: &Outbox,
+    create_missing: bool,
+) -> anyhow::Result<Vec<Destination>> {
+    let (admin, mut topics, mut last) = (Admin::new(cluster)?, Vec::new(), None);
+    for name in outbox.topics.iter().cloned() {
+        let rules = last
+            .insert(users_topic(&admin, &name, None, create_missing).await?)
+            .rules();
+        topics.push(Destination { name, rules });
+    }
+    if let Some(mut like) = last {
+        like.description.partitions = 1;
+        let own = OwnTopic::of_outbox(outbox);
+        let rules = own.prepare(&admin, &like).await?;
+        topics.push(Destination {
+            name: own.name,
+            rules,
+        });
+    }
+    Ok(topics)
+}
+
 pub async fn users_topic(
     admin: &Admin<'_>,
     name: &str,
@@ -98,6 +123,13 @@ impl OwnTopic {
             (pipeline.redrive_topic(), letter_bytes),
         ]
         .map(|(name, least_bytes)| Self { name, least_bytes })
+    }
+
+    pub fn of_outbox(outbox: &Outbox) -> Self {
+        Self {
+            name: outbox.own_topic(),
+            least_bytes: MIB,
+        }
     }
 
     fn bytes(&self) -> String {

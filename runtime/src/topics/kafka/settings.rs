@@ -164,11 +164,28 @@ impl Settings {
         topics: &[Destination],
         transactional_id: &str,
     ) -> ClientConfig {
-        let mut config = self.writer(topics);
+        let mut config = self.unbounded_writer(topics);
         config.set("transactional.id", transactional_id);
         // After a crash, the new owner and every reader wait this long.
         set_default(&mut config, "transaction.timeout.ms", "10000");
-        // The engine bounds a round, and a queue that filled half way through could only fail it.
+        config
+    }
+
+    /// A producer for those who wait for each record's acknowledgement.
+    pub fn reporting_writer(&self, topics: &[Destination]) -> ClientConfig {
+        let mut config = self.unbounded_writer(topics);
+        config
+            .set("delivery.report.only.error", "false")
+            .set("linger.ms", "2")
+            // A record that timed out would leave a gap before later ones of its session.
+            .set("message.timeout.ms", "0")
+            .remove("delivery.timeout.ms");
+        config
+    }
+
+    /// Its owner bounds what it sends, and a queue that filled half way through could only fail it.
+    fn unbounded_writer(&self, topics: &[Destination]) -> ClientConfig {
+        let mut config = self.writer(topics);
         config
             .set("queue.buffering.max.messages", "0")
             .set("queue.buffering.max.kbytes", i32::MAX.to_string());

@@ -7,6 +7,7 @@ mod describe;
 mod fetcher;
 mod members;
 mod observer;
+mod receipt;
 mod writer;
 
 use std::ffi::{CStr, c_char, c_void};
@@ -17,6 +18,7 @@ pub use self::describe::TopicDescription;
 pub use self::fetcher::{Fetched, Fetcher, PartitionStream, RawRecord};
 pub use self::members::Member;
 pub use self::observer::{Observer, Trouble};
+pub use self::receipt::{Acknowledgement, Receipt};
 pub use self::writer::{Outgoing, Writer};
 
 /// Owns an object of librdkafka's.

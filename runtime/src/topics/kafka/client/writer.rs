@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, c_void};
 use std::ptr;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
@@ -15,9 +15,10 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::types::RDKafka;
-use rdkafka::{ClientConfig, ClientContext, Message as _, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, IntoOpaque, Message as _, TopicPartitionList};
 use wasmill_core::message::{Header, Message};
 
+use super::receipt::{Receipt, Stub};
 use super::{Membership, Observer, Owned, Trouble, text};
 
 /// A record to send, in borrowed parts.
@@ -30,6 +31,8 @@ pub struct Outgoing<'a> {
     pub headers: &'a [Header],
     pub last_header: Option<(&'a str, &'a [u8])>,
     pub timestamp_ms: Option<i64>,
+    /// Only for a writer that reports successes too, or it would never be dropped.
+    pub receipt: Option<&'a Arc<Receipt>>,
 }
 
 impl<'a> From<&'a Message> for Outgoing<'a> {
@@ -67,10 +70,14 @@ impl ClientContext for Callbacks {
 }
 
 impl ProducerContext for Callbacks {
-    type DeliveryOpaque = ();
+    type DeliveryOpaque = Stub;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+    fn delivery(&self, result: &DeliveryResult<'_>, Stub(receipt): Stub) {
         if let Err((error, message)) = result {
+            let trouble = || cannot_write(message.topic(), error.clone().into());
+            if let Some(receipt) = receipt {
+                return receipt.refuse(trouble());
+            }
             let mut first = self.first_failure.lock();
             // One failure purges the rest of the transaction, and their reports may come first.
             let is_purge = |trouble: &Trouble| {
@@ -80,7 +87,7 @@ impl ProducerContext for Callbacks {
                 )
             };
             if first.as_ref().is_none_or(is_purge) {
-                *first = Some(cannot_write(message.topic(), error.clone().into()));
+                *first = Some(trouble());
             }
         }
     }
@@ -181,36 +188,20 @@ impl Writer {
             }
         };
         let headers = header_list(&record);
+        let stub = Stub(record.receipt.cloned()).into_ptr();
+        let list = headers.as_ref().map_or(ptr::null_mut(), Owned::get);
+        let tagged = |vtype, u| ffi::rd_kafka_vu_t { vtype, u };
+        #[rustfmt::skip]
         let arguments = [
-            (Tag::RD_KAFKA_VTYPE_RKT, Argument { rkt: handle.get() }),
-            (
-                Tag::RD_KAFKA_VTYPE_PARTITION,
-                Argument {
-                    i32_: record.partition.unwrap_or(-1),
-                },
-            ),
-            (
-                Tag::RD_KAFKA_VTYPE_MSGFLAGS,
-                Argument {
-                    i: ffi::RD_KAFKA_MSG_F_COPY,
-                },
-            ),
-            (Tag::RD_KAFKA_VTYPE_KEY, memory(record.key)),
-            (Tag::RD_KAFKA_VTYPE_VALUE, memory(record.value)),
-            (
-                Tag::RD_KAFKA_VTYPE_TIMESTAMP,
-                Argument {
-                    i64_: record.timestamp_ms.unwrap_or(0),
-                },
-            ),
-            (
-                Tag::RD_KAFKA_VTYPE_HEADERS,
-                Argument {
-                    headers: headers.as_ref().map_or(ptr::null_mut(), Owned::get),
-                },
-            ),
-        ]
-        .map(|(vtype, u)| ffi::rd_kafka_vu_t { vtype, u });
+            tagged(Tag::RD_KAFKA_VTYPE_RKT, Argument { rkt: handle.get() }),
+            tagged(Tag::RD_KAFKA_VTYPE_PARTITION, Argument { i32_: record.partition.unwrap_or(-1) }),
+            tagged(Tag::RD_KAFKA_VTYPE_MSGFLAGS, Argument { i: ffi::RD_KAFKA_MSG_F_COPY }),
+            tagged(Tag::RD_KAFKA_VTYPE_KEY, memory(record.key)),
+            tagged(Tag::RD_KAFKA_VTYPE_VALUE, memory(record.value)),
+            tagged(Tag::RD_KAFKA_VTYPE_TIMESTAMP, Argument { i64_: record.timestamp_ms.unwrap_or(0) }),
+            tagged(Tag::RD_KAFKA_VTYPE_HEADERS, Argument { headers: list }),
+            tagged(Tag::RD_KAFKA_VTYPE_OPAQUE, Argument { ptr: stub }),
+        ];
         // SAFETY: each argument has the type that its tag says, and the key and value are copied.
         let sent = unsafe {
             check(ffi::rd_kafka_produceva(
@@ -222,6 +213,9 @@ impl Writer {
         if sent.is_ok() {
             // The record has taken the list over.
             std::mem::forget(headers);
+        } else {
+            // SAFETY: made above, and no delivery report will bring it back.
+            drop(unsafe { Stub::from_ptr(stub) });
         }
         sent.map_err(|trouble| {
             self.failure()
