@@ -9,6 +9,7 @@ mod audit;
 mod backpressure;
 mod canary;
 mod chains;
+mod chaos;
 mod chat;
 mod check;
 mod codecs;

@@ -16,7 +16,7 @@ const TESTS_AT_ONCE: &str = "4";
 const NEEDED_PROGRAMS: [(&str, &str); 3] = [
     ("chromedriver", "page::"),
     ("promtool", "admin::promtool"),
-    ("pg_config", "outbox::"),
+    ("pg_config", "outbox"),
 ];
 
 pub fn test(args: &[String]) -> Result<()> {
@@ -58,9 +58,13 @@ pub fn lint() -> Result<()> {
     ))
 }
 
-pub fn bench(args: &[String]) -> Result<()> {
-    run(&mut cargo("build --release -p wasmill -p wasmill-bench"))?;
-    run(Command::new(target_dir().join("release/wasmill-bench")).args(args))
+/// Runs a program that expects wasmill beside it.
+pub fn run_released(program: &str, args: &[String]) -> Result<()> {
+    // Always all three, since another choice would give shared crates other features, and rebuild them.
+    run(&mut cargo(
+        "build --release -p wasmill -p wasmill-bench -p wasmill-chaos",
+    ))?;
+    run(Command::new(target_dir().join("release").join(program)).args(args))
 }
 
 pub fn cargo(args: &str) -> Command {

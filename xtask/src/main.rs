@@ -59,6 +59,13 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Build in release mode, and check the promises on three brokers while things break
+    #[command(disable_help_flag = true)]
+    Chaos {
+        /// Passed to the chaos program
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -89,7 +96,8 @@ fn run(task: Task) -> Result<()> {
             languages::lint()
         }
         Task::Dist { binary, profile } => dist::build(binary, &profile),
-        Task::Bench { args } => cargo::bench(&args),
+        Task::Bench { args } => cargo::run_released("wasmill-bench", &args),
+        Task::Chaos { args } => cargo::run_released("wasmill-chaos", &args),
     }
 }
 

@@ -11,6 +11,8 @@ use crate::progress::Progress;
 pub const MAX_METADATA: usize = 4096;
 const METADATA_VERSION: &str = "1";
 const OVERFLOW_VERSION: u8 = 1;
+/// A space and a writer's id.
+const SIGNATURE_BYTES: usize = 1 + 32;
 
 /// What a group knows about its input as a whole. Every commit repeats it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +43,9 @@ impl Checkpoint {
         let stateful = lineage.stateful_partitions.unwrap_or(0);
         let mut metadata =
             format!("wm{METADATA_VERSION}:{topic_id:x}:{first}:{stateful}:{watermark}:");
-        let overflow = if metadata.len() + (done_set.len() * 4).div_ceil(3) <= MAX_METADATA {
+        let overflow = if metadata.len() + (done_set.len() * 4).div_ceil(3) + SIGNATURE_BYTES
+            <= MAX_METADATA
+        {
             BASE64.encode_string(done_set, &mut metadata);
             None
         } else {
@@ -55,6 +59,20 @@ impl Checkpoint {
             overflow,
         }
     }
+
+    /// The metadata with its writer's id, by which the next owner can end a transaction left open.
+    pub fn signed(&self, writer: u128) -> String {
+        format!("{} {writer:032x}", self.metadata)
+    }
+}
+
+/// The writer of [`Checkpoint::signed`] metadata.
+pub fn signer(metadata: &[u8]) -> Option<u128> {
+    let (_, writer) = str::from_utf8(metadata)
+        .ok()?
+        .strip_prefix("wm")?
+        .split_once(' ')?;
+    u128::from_str_radix(writer, 16).ok()
 }
 
 /// Commit metadata that wasmill wrote.
@@ -111,7 +129,7 @@ impl Stored {
             stateful_partitions: Some(fields.next()?.parse().ok()?).filter(|count| *count > 0),
         };
         let watermark = fields.next()?.parse().ok()?;
-        let last = fields.next()?;
+        let last = fields.next()?.split(' ').next()?;
         let done_set = match last.strip_prefix('@') {
             Some(hash) => DoneSet::Overflowed(Overflow {
                 watermark,

@@ -31,6 +31,8 @@ mod round;
 mod running;
 mod session;
 mod share;
+#[cfg(test)]
+mod simulation;
 mod stages;
 pub mod status;
 mod survey;

@@ -53,6 +53,14 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
+        let sandbox = Self::without_threads(config)?;
+        time_slice::start_ticking(sandbox.linker.engine())?;
+        sandbox.budget.start_sweeping()?;
+        Ok(sandbox)
+    }
+
+    /// Nothing in it goes by the real clock, so it never interrupts a guest or ends an idle instance.
+    pub fn without_threads(config: &Config) -> anyhow::Result<Self> {
         let mut settings = wasmtime::Config::new();
         settings
             .epoch_interruption(true)
@@ -61,12 +69,9 @@ impl Sandbox {
         // A 64-bit memory has no guard region, and no stage may use more than 4 GiB anyway.
         settings.wasm_memory64(false);
         let engine = Engine::new(&settings)?;
-        let budget = Budget::new(config.runtime.memory);
-        time_slice::start_ticking(&engine)?;
-        budget.start_sweeping()?;
         Ok(Self {
             linker: host::linker(&engine)?,
-            budget,
+            budget: Budget::new(config.runtime.memory),
             upstreams: Upstreams::new(&config.upstreams)?,
             workers: config.runtime.workers,
             log_rate: config.runtime.log_rate,

@@ -46,7 +46,7 @@ impl Loaders {
 }
 
 /// Answers together, so that the worker is woken once.
-fn answer(state: Arc<PartitionState>, lookups: Vec<Lookup>) -> anyhow::Result<()> {
+pub(super) fn answer(state: Arc<PartitionState>, lookups: Vec<Lookup>) -> anyhow::Result<()> {
     let values = lookups
         .iter()
         .map(|lookup| state.read(&lookup.key))

@@ -22,7 +22,7 @@ const LOOK_AHEAD_MS: i64 = 4_000;
 const PAGE: usize = 8_192;
 
 pub struct PartitionState {
-    /// With none, every change stays unwritten, and the lane that made it never forgets it.
+    /// With none, every change stays unwritten.
     stored: Option<(Arc<Disk>, Table)>,
     shared: Arc<Shared>,
     memory: Mutex<Memory>,
@@ -100,10 +100,17 @@ impl PartitionState {
         self.shared.wake_keeper();
     }
 
-    /// Reads the disk alone. Whoever makes a change keeps its [`Value`] until that has it.
+    /// Reads the disk alone, if there is one. Whoever makes a change keeps its [`Value`] until that has it.
     pub fn read(&self, key: &[u8]) -> anyhow::Result<Option<Value>> {
         let entry = if self.closed.load(SeqCst) {
             None
+        } else if self.stored.is_none() {
+            let memory = self.memory.lock();
+            memory
+                .unwritten
+                .get(key)
+                .filter(|entry| !entry.value.is_empty())
+                .cloned()
         } else {
             self.on_disk(|table| table.get(key))?
         };

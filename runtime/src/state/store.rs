@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use wasmill_core::state::Expiry;
 
 use super::disk::Disk;
-use super::loader::{Loaders, Lookup};
+use super::loader::{self, Loaders, Lookup};
 use super::table::{SyncPoint, Table};
 use super::{PartitionState, keeper};
 use crate::config::{DEFAULT_DEDUP_WINDOW, Pipeline};
@@ -171,9 +171,11 @@ impl Store {
 
     /// Reads on other threads. A lookup that fails is dropped, and its partition becomes unusable.
     pub fn look_up(&self, state: Arc<PartitionState>, lookups: Vec<Lookup>) {
-        self.loaders
-            .get()
-            .inspect(|loaders| loaders.send(state, lookups));
+        match self.loaders.get() {
+            Some(loaders) => loaders.send(state, lookups),
+            // A store in memory has no threads, and no need of them.
+            None => drop(loader::answer(state, lookups)),
+        }
     }
 
     /// Whether the disk keeps up with the changes.

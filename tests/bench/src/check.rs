@@ -83,6 +83,7 @@ impl Checker {
             Handler::Plain | Handler::Http => length == Some(text.len()),
             Handler::Counter { .. } => count == Some(seq + 1),
             Handler::Nlu => confidence.is_some(),
+            Handler::Nothing => length.is_none(),
         };
         ensure!(
             is_handled,

@@ -1,9 +1,8 @@
 //! Measures the time from when a record was due to be sent until a `read_committed` reader has it.
 
-use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
 use crate::bench::Bench;
 use crate::check::{Checked, Checker};
@@ -24,17 +23,7 @@ pub fn measure(bench: &mut Bench, workload: &Workload, peer: Peer) -> Result<Mea
     let mut checker = Checker::new(bench, workload, &output)?;
     let writer = bench.writer(&input, 1)?;
     let start = now_us() + START_UP.as_micros() as u64;
-    let workload = *workload;
-    let producer = thread::spawn(move || {
-        load::send(&writer, &workload, 0, |number| {
-            let due = start + number * 1_000_000 / rate;
-            if let Some(early) = due.checked_sub(now_us()) {
-                // Sleeping for each record would cost more CPU than sending it.
-                thread::sleep(Duration::from_micros(early.max(500)));
-            }
-            due
-        })
-    });
+    let finish_sending = load::pace(writer, *workload, rate, start);
 
     // The first quarter warms the broker up.
     let warm_up = workload.records() / 4;
@@ -50,22 +39,22 @@ pub fn measure(bench: &mut Bench, workload: &Workload, peer: Peer) -> Result<Mea
         }
     }
     let (cpu, peak_bytes) = (running.cpu()? - cpu_before, running.peak_bytes()?);
-    producer
-        .join()
-        .map_err(|_| anyhow!("the producer panicked"))??;
+    finish_sending()?;
     running.stop()?;
     drop(checker);
     bench.delete_topic(&input)?;
     bench.delete_output(&output)?;
 
-    latencies_us.sort_unstable();
-    let percentile =
-        |percent: usize| latencies_us[latencies_us.len() * percent / 100] as f64 / 1000.0;
     Ok(Measurement {
         rate: rate as f64,
         cpu_us: cpu.as_secs_f64() * 1e6 / latencies_us.len() as f64,
         peak_bytes,
-        latency_ms: Some([percentile(50), percentile(99)]),
+        latency_ms: Some(p50_and_p99_ms(&mut latencies_us)),
         ..Measurement::default()
     })
+}
+
+pub fn p50_and_p99_ms(latencies_us: &mut [u64]) -> [f64; 2] {
+    latencies_us.sort_unstable();
+    [50, 99].map(|percent| latencies_us[latencies_us.len() * percent / 100] as f64 / 1000.0)
 }

@@ -4,13 +4,15 @@ use std::borrow::Cow;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use rdkafka::error::RDKafkaErrorCode;
 use serde::{Deserialize, Serialize};
 use wasmill::topics::kafka::client::{Outgoing, Writer};
 
 use crate::bench::Bench;
 use crate::workload::Workload;
+
+pub const SECOND_US: u64 = 1_000_000;
 
 pub const SENTENCES: &[&str] = &[
     "I need a table for four people tomorrow evening, somewhere quiet near the old harbour, please.",
@@ -98,4 +100,28 @@ pub fn fill(bench: &mut Bench, workload: &Workload) -> Result<String> {
     let now = now_us();
     send(&bench.writer(&topic, 20)?, workload, 0, |_| now)?;
     Ok(topic)
+}
+
+/// Sends `rate` records a second from `start_us` on. Call the result to wait for the end.
+pub fn pace(
+    writer: Writer,
+    workload: Workload,
+    rate: u64,
+    start_us: u64,
+) -> impl FnOnce() -> Result<()> {
+    let due = move |number| sleep_until(start_us + number * SECOND_US / rate);
+    let producer = thread::spawn(move || send(&writer, &workload, 0, due));
+    || {
+        producer
+            .join()
+            .map_err(|_| anyhow!("the producer panicked"))?
+    }
+}
+
+/// Sleeping for each record would cost more CPU than sending it.
+pub fn sleep_until(due_us: u64) -> u64 {
+    if let Some(early) = due_us.checked_sub(now_us()) {
+        thread::sleep(Duration::from_micros(early.max(500)));
+    }
+    due_us
 }

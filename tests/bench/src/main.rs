@@ -5,6 +5,8 @@ mod backlog;
 mod bare;
 mod bench;
 mod check;
+mod gateway;
+mod handover;
 mod languages;
 mod latency;
 mod load;
@@ -12,6 +14,7 @@ mod peer;
 mod report;
 mod restart;
 mod service;
+mod soak;
 mod stage;
 mod swap;
 mod workload;
@@ -85,7 +88,13 @@ fn main() -> Result<()> {
     let names: Vec<_> = WORKLOADS
         .iter()
         .map(|workload| workload.name)
-        .chain([swap::NAME, languages::NAME])
+        .chain([
+            swap::NAME,
+            handover::NAME,
+            gateway::NAME,
+            soak::NAME,
+            languages::NAME,
+        ])
         .collect();
     ensure!(
         names.iter().any(|name| wanted(name)),
@@ -114,6 +123,16 @@ fn main() -> Result<()> {
     }
     if wanted(swap::NAME) && peers.contains(&Peer::Wasmill) {
         swap::run(&mut bench, options.scale)?;
+    }
+    if wanted(handover::NAME) && peers.contains(&Peer::Wasmill) {
+        handover::run(&mut bench)?;
+    }
+    if wanted(gateway::NAME) {
+        gateway::run(&mut bench, options.scale)?;
+    }
+    // It takes so long that it must be asked for.
+    if options.workloads.iter().any(|name| name == soak::NAME) {
+        soak::run(&mut bench, options.scale)?;
     }
     drop(bench);
     if wanted(languages::NAME) && peers.contains(&Peer::Wasmill) {

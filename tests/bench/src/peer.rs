@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::fs::{self, File};
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -91,6 +92,18 @@ impl Peer {
     }
 }
 
+/// Runs wasmill in `folder`, with an empty cache, and with its log in the file `log`.
+pub fn run_config(bench: &Bench, folder: &Path, config: &str) -> Result<Process> {
+    fs::write(folder.join("wasmill.toml"), config)?;
+    let mut command = Command::new(std::env::current_exe()?.with_file_name("wasmill"));
+    command
+        .args(["run", "wasmill.toml", "--brokers", &bench.bootstrap()])
+        .current_dir(folder)
+        .env("XDG_CACHE_HOME", folder.join("cache"))
+        .stderr(File::create(folder.join("log"))?);
+    Process::spawn(&mut command)
+}
+
 impl Running {
     pub fn cpu(&mut self) -> Result<Duration> {
         let stat = self.read_proc("stat")?;
@@ -109,10 +122,18 @@ impl Running {
     }
 
     pub fn peak_bytes(&mut self) -> Result<f64> {
+        self.memory("VmHWM:")
+    }
+
+    pub fn resident_bytes(&mut self) -> Result<f64> {
+        self.memory("VmRSS:")
+    }
+
+    fn memory(&mut self, field: &str) -> Result<f64> {
         let status = self.read_proc("status")?;
         let peak = status
             .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+            .find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
         Ok(peak
             .context("unexpected /proc format")?
             .trim()
@@ -135,6 +156,10 @@ impl Running {
         self.process.signal(Signal::Terminate)?;
         self.process.wait(Duration::from_secs(30))?;
         Ok(())
+    }
+
+    pub fn kill(&mut self) -> Result<()> {
+        self.process.kill()
     }
 
     pub fn start_again(&mut self) -> Result<()> {

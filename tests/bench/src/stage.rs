@@ -4,12 +4,12 @@ use std::fmt::Write;
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use crate::bench::Bench;
 use crate::workload::{Handler, Workload};
 
-const PLAIN: &[u8] = include_bytes!("../../guests/built/bench.wasm");
+pub const PLAIN: &[u8] = include_bytes!("../../guests/built/bench.wasm");
 const COUNTER: &[u8] = include_bytes!("../../guests/built/bench-stateful.wasm");
 const HTTP: &[u8] = include_bytes!("../../guests/built/bench-http.wasm");
 const DEFAULT_CONCURRENCY: u64 = 1_000;
@@ -45,6 +45,7 @@ pub fn write_project(
             writeln!(config, "[upstreams.mock]\nurl = {url:?}")?;
             own_plugin(HTTP)? + "upstreams = [\"mock\"]\n"
         }
+        Handler::Nothing => bail!("{} has no stage", workload.name),
         Handler::Nlu => {
             fs::write(folder.join("intents.toml"), &bench.intents)?;
             "plugin = \"builtin:nlu\"\nsettings.intents = \"${file:intents.toml}\"\n".into()

@@ -1,9 +1,8 @@
 //! Measures hot loading as a `read_committed` reader sees it: how soon a new plugin's first output
 //! comes, and how long outputs stop around that.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
@@ -13,7 +12,8 @@ use wasmill::topics::kafka::{Scan, Scanned};
 use wasmill_cluster::{Process, Signal};
 
 use crate::bench::Bench;
-use crate::load::{self, Chat, now_us};
+use crate::load::{self, Chat, SECOND_US, now_us, sleep_until};
+use crate::peer;
 use crate::workload::{PARTITIONS, PLAIN, Workload};
 
 pub const NAME: &str = "swap";
@@ -23,7 +23,6 @@ const PLUGIN: &[u8] = include_bytes!("../../guests/built/module-wasip1.wasm");
 const FIELD: &[u8] = b"stamped";
 const SWAPS: f64 = 20.0;
 const RATE: u64 = 10_000;
-const SECOND_US: u64 = 1_000_000;
 /// Time to join the group and warm the broker up.
 const WARM_UP_US: u64 = 5 * SECOND_US;
 /// From one write to the next. The first half is the swap's, and the second is quiet.
@@ -49,11 +48,7 @@ pub fn run(bench: &mut Bench, scale: f64) -> Result<()> {
     };
     let writer = bench.writer(&input, 1)?;
     let (arrivals, writes_us) = thread::scope(|scope| {
-        let producer = scope.spawn(move || {
-            load::send(&writer, &workload, 0, |number| {
-                sleep_until(start_us + number * SECOND_US / RATE)
-            })
-        });
+        let finish_sending = load::pace(writer, workload, RATE, start_us);
         let swapper = scope.spawn(|| {
             let write = |version| {
                 let plugin = plugin(version)?;
@@ -65,9 +60,7 @@ pub fn run(bench: &mut Bench, scale: f64) -> Result<()> {
             (1..=swaps).map(write).collect::<Result<Vec<_>>>()
         });
         let arrivals = read(bench, &workload, &output);
-        producer
-            .join()
-            .map_err(|_| anyhow!("the producer panicked"))??;
+        finish_sending()?;
         let writes_us = swapper
             .join()
             .map_err(|_| anyhow!("the swapper panicked"))??;
@@ -87,16 +80,8 @@ fn start(bench: &Bench, folder: &Path, input: &str, output: &str) -> Result<Proc
         "[[pipeline]]\nname = {output:?}\ninput = {input:?}\noutput = {output:?}\n\
          [[pipeline.stage]]\nname = \"stamp\"\nplugin = \"stage.wasm\"\n"
     );
-    fs::write(folder.join("wasmill.toml"), config)?;
     fs::write(folder.join("stage.wasm"), plugin(0)?)?;
-    let mut command = Command::new(std::env::current_exe()?.with_file_name("wasmill"));
-    command
-        .args(["run", "wasmill.toml", "--brokers", &bench.bootstrap()])
-        .current_dir(folder)
-        // Empty, so that every version has to be compiled.
-        .env("XDG_CACHE_HOME", folder.join("cache"))
-        .stderr(File::create(folder.join("log"))?);
-    Process::spawn(&mut command)
+    peer::run_config(bench, folder, &config)
 }
 
 /// Its field is named `v` and six digits.
@@ -109,14 +94,6 @@ fn plugin(version: u64) -> Result<Vec<u8>> {
         &rest[FIELD.len()..],
     ]
     .concat())
-}
-
-/// Sleeping for each record would cost more CPU than sending it.
-fn sleep_until(due_us: u64) -> u64 {
-    if let Some(early) = due_us.checked_sub(now_us()) {
-        thread::sleep(Duration::from_micros(early.max(500)));
-    }
-    due_us
 }
 
 /// Fails on a record that is repeated, out of order, after a gap, or from an older version.

@@ -24,6 +24,8 @@ pub enum Handler {
     Http,
     /// `builtin:nlu`.
     Nlu,
+    /// The record is only stored.
+    Nothing,
 }
 
 #[derive(Clone, Copy)]
@@ -46,6 +48,15 @@ pub const PLAIN: Workload = Workload {
     stages: 1,
     wait_ms: 0,
     offer: Offer::Backlog,
+};
+
+pub const STATEFUL: Workload = Workload {
+    name: "stateful",
+    handler: Handler::Counter {
+        state_bytes: 0,
+        timer: false,
+    },
+    ..PLAIN
 };
 
 const SLOW: Workload = Workload {
@@ -75,14 +86,7 @@ pub const WORKLOADS: &[Workload] = &[
         stages: 3,
         ..PLAIN
     },
-    Workload {
-        name: "stateful",
-        handler: Handler::Counter {
-            state_bytes: 0,
-            timer: false,
-        },
-        ..PLAIN
-    },
+    STATEFUL,
     Workload {
         name: "nlu",
         records_per_session: 100,

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::java::{java, tool};
 use crate::port::{free_port, is_free};
-use crate::{Credentials, Listener, Options, Process, Signal, output_of, property};
+use crate::{Credentials, Listener, Network, Options, Process, Signal, output_of, property};
 
 const HOST: &str = "127.0.0.1";
 const START_OR_STOP_LIMIT: Duration = Duration::from_secs(120);
@@ -125,6 +126,30 @@ impl Broker {
             property("listener.security.protocol.map", protocols),
             property("controller.listener.names", "CONTROLLER"),
         ]
+    }
+
+    /// Gives its plaintext port to a proxy. Returns the properties that move the broker off it, and
+    /// let the other brokers go round the proxy.
+    pub(crate) fn hide_behind(&self, network: &Arc<Network>) -> Result<Vec<(String, String)>> {
+        let ((_, public), hidden, controller) =
+            (self.listeners[0], free_port()?, self.controller_port);
+        network.forward(public, hidden)?;
+        let inner = format!(
+            "CONTROLLER://{HOST}:{controller},INNER://{HOST}:{}",
+            free_port()?
+        );
+        Ok(vec![
+            property("listeners", format!("{inner},PLAINTEXT://{HOST}:{hidden}")),
+            property(
+                "advertised.listeners",
+                format!("{inner},PLAINTEXT://{HOST}:{public}"),
+            ),
+            property(
+                "listener.security.protocol.map",
+                "CONTROLLER:PLAINTEXT,INNER:PLAINTEXT,PLAINTEXT:PLAINTEXT",
+            ),
+            property("inter.broker.listener.name", "INNER"),
+        ])
     }
 
     pub(crate) fn format(&self, cluster_id: &str, credentials: Option<&Credentials>) -> Result<()> {

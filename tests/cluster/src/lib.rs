@@ -6,10 +6,12 @@ mod options;
 mod port;
 mod postgres;
 mod process;
+mod proxy;
 mod security;
 
 use std::fs::File;
 use std::io::Write;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
@@ -20,6 +22,7 @@ pub use options::Options;
 pub use port::free_port;
 pub use postgres::Postgres;
 pub use process::{Process, Signal, output_of};
+pub use proxy::Network;
 pub use security::{Credentials, Listener};
 
 use process::Watchdog;
@@ -32,6 +35,8 @@ pub struct Cluster {
     // Fields drop in order, and the brokers must be gone before their folder is removed.
     brokers: Vec<Broker>,
     credentials: Option<Credentials>,
+    /// Has connections only with [`Options::proxied`].
+    pub network: Arc<Network>,
     _folder: TempDir,
     _folder_watchdog: Watchdog,
 }
@@ -51,11 +56,14 @@ impl Cluster {
             .map(|index| Broker::new(index, &options, folder.path()))
             .collect::<Result<Vec<_>>>()?;
         let voters: Vec<_> = brokers.iter().map(Broker::voter).collect();
-        let cluster_id = cluster_id();
+        let (cluster_id, network) = (cluster_id(), Arc::default());
         for broker in &mut brokers {
             let mut properties = options.broker_defaults();
             properties.push(property("controller.quorum.voters", voters.join(",")));
             properties.extend(broker.properties());
+            if options.proxied {
+                properties.extend(broker.hide_behind(&network)?);
+            }
             properties.extend(credentials.iter().flat_map(Credentials::broker_properties));
             properties.extend(options.properties.iter().cloned());
 
@@ -74,6 +82,7 @@ impl Cluster {
         Ok(Self {
             brokers,
             credentials,
+            network,
             _folder: folder,
             _folder_watchdog: folder_watchdog,
         })

@@ -12,6 +12,8 @@ pub struct Options {
     pub properties: Vec<(String, String)>,
     /// Adds the TLS, mutual TLS and SASL listeners. Default: off.
     pub secure: bool,
+    /// Sends clients through the cluster's [`Network`](crate::Network). Not with `secure`. Default: off.
+    pub proxied: bool,
     /// Default: a heap of 1 GiB.
     pub jvm_options: Vec<String>,
 }
@@ -23,6 +25,7 @@ impl Default for Options {
             port: None,
             properties: Vec::new(),
             secure: false,
+            proxied: false,
             jvm_options: vec!["-Xmx1g".into()],
         }
     }

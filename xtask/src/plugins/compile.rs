@@ -44,6 +44,7 @@ pub const ARTIFACTS: &[(&str, &str, &str)] = &[
         "guest-bench-stateful",
         WASIP2,
     ),
+    ("tests/guests/built/chaos.wasm", "guest-chaos", WASIP2),
     ("tests/guests/built/probe.wasm", "guest-probe", WASIP2),
     (
         "tests/guests/built/probe-stateful.wasm",

@@ -124,3 +124,22 @@ proptest! {
         prop_assert_eq!(left_to_run(progress, 2000)[0], 5);
     }
 }
+
+#[test]
+fn the_signed_sample_opens_and_names_its_writer() {
+    let sample = "wm1:feed:8:0:3:BwABCAAAAAAAAAA 0000000000000000000000000000002a";
+    let stored = Stored::parse(3, sample.as_bytes()).unwrap().unwrap();
+    let DoneSet::Inline(progress) = stored.done_set else {
+        panic!("the done-set is inline");
+    };
+    let checkpoint = Checkpoint::of(&progress, stored.lineage);
+    assert_eq!(checkpoint.signed(42), sample);
+    assert_eq!(
+        wasmill_core::checkpoint::signer(sample.as_bytes()),
+        Some(42)
+    );
+    assert_eq!(
+        wasmill_core::checkpoint::signer(checkpoint.metadata.as_bytes()),
+        None
+    );
+}

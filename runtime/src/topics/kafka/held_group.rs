@@ -26,6 +26,7 @@ pub struct HeldGroup {
     name: String,
     input: String,
     writer: Writer,
+    writer_id: u128,
 }
 
 /// A record to write to the state topic. No value erases the key.
@@ -46,8 +47,14 @@ impl HeldGroup {
             ..
         } = inspection;
         ensure_stopped(inspection, 0)?;
+        let writer_id = fastrand::u128(..);
         let held = Self {
-            writer: start_writer(cluster, state_topic.as_slice(), &transactional_id(pipeline))?,
+            writer_id,
+            writer: start_writer(
+                cluster,
+                state_topic.as_slice(),
+                &transactional_id(pipeline, writer_id),
+            )?,
             group: Group::new(&cluster.settings, pipeline, Arc::default())?,
             name: pipeline.group.clone(),
             input: pipeline.input.clone(),
@@ -112,8 +119,11 @@ impl HeldGroup {
         let offsets = offsets
             .iter()
             .map(|(partition, checkpoint)| (*partition, checkpoint));
-        self.writer
-            .begin(offset_list(&self.input, offsets)?, membership, REQUEST_WAIT)?;
+        self.writer.begin(
+            offset_list(&self.input, self.writer_id, offsets)?,
+            membership,
+            REQUEST_WAIT,
+        )?;
         for Edit { home, key, value } in edits {
             let record = Outgoing {
                 partition: Some(*home),

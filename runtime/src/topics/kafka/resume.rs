@@ -1,10 +1,11 @@
 //! Works out where newly assigned partitions resume, and refuses where state and offsets disagree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use wasmill_core::checkpoint::{DoneSet, Lineage, Stored};
+use wasmill_core::checkpoint::{DoneSet, Lineage, Stored, signer};
 use wasmill_core::id::TopicId;
 use wasmill_core::progress::Progress;
 
@@ -12,9 +13,13 @@ use super::client::{Committed, Consumer, TopicDescription};
 use super::cluster::{Cluster, REQUEST_WAIT};
 use super::lookup::{Answer, Question, Unrecoverable};
 use super::restore::Restored;
+use super::transaction::{start_writer, transactional_id};
 use crate::config::{Pipeline, Start};
 use crate::state::Store;
 use crate::topics::{Resume, ResumedState};
+
+/// Far longer than a live owner's last commit takes to settle.
+const LAST_OWNERS_GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Resumer {
@@ -59,7 +64,7 @@ impl Resumer {
             others: Vec::new(),
         };
         // First, since this waits for the last owner's transaction to end.
-        let commits = self.commits(&partitions)?;
+        let commits = self.inherited_commits(&partitions)?;
         let edges = self
             .cluster
             .log_starts(name, &partitions)?
@@ -68,7 +73,10 @@ impl Resumer {
         if commits.iter().any(Option::is_none)
             && (self.may_keep_state || self.pipeline.start == Start::Latest)
         {
-            let all = self.commits(&(0..input.topic.partitions).collect::<Vec<_>>())?;
+            let all = self.commits(
+                &(0..input.topic.partitions).collect::<Vec<_>>(),
+                3 * REQUEST_WAIT,
+            )?;
             let lineage = |commit: Committed| {
                 Some(
                     Stored::parse(commit.offset, &commit.metadata)
@@ -265,10 +273,49 @@ impl Resumer {
         remembered.min().unwrap_or(topic.partitions)
     }
 
-    fn commits(&self, partitions: &[i32]) -> anyhow::Result<Vec<Option<Committed>>> {
+    /// Of partitions that are now ours. A transaction that still holds one is a dead owner's, and
+    /// to end it is many seconds quicker than to wait for the broker to.
+    fn inherited_commits(&self, partitions: &[i32]) -> anyhow::Result<Vec<Option<Committed>>> {
+        self.commits(partitions, LAST_OWNERS_GRACE).or_else(|_| {
+            if let Err(error) = self.fence_last_writers(partitions) {
+                tracing::debug!("cannot end the last owner's transaction: {error:#}");
+            }
+            self.commits(partitions, 3 * REQUEST_WAIT)
+        })
+    }
+
+    /// One that is alive after all has only its present round aborted, and starts a new producer.
+    fn fence_last_writers(&self, partitions: &[i32]) -> anyhow::Result<()> {
+        let client = Consumer::new(
+            self.cluster
+                .settings
+                .inspector()
+                .set("group.id", &self.pipeline.group),
+        )?;
+        let commits = client.commits(&self.pipeline.input, partitions, LAST_OWNERS_GRACE)?;
+        let writers: BTreeSet<_> = commits
+            .iter()
+            .flatten()
+            .filter_map(|commit| signer(&commit.metadata))
+            .collect();
+        writers.into_iter().try_for_each(|writer| {
+            start_writer(
+                &self.cluster,
+                &[],
+                &transactional_id(&self.pipeline, writer),
+            )
+            .map(drop)
+        })
+    }
+
+    fn commits(
+        &self,
+        partitions: &[i32],
+        wait: Duration,
+    ) -> anyhow::Result<Vec<Option<Committed>>> {
         // A new client each time: one that is in no group may never find a restarted coordinator.
         let client = Consumer::new(&self.cluster.settings.fetcher(&self.pipeline.group))?;
-        let commits = client.commits(&self.pipeline.input, partitions, 3 * REQUEST_WAIT);
+        let commits = client.commits(&self.pipeline.input, partitions, wait);
         commits.with_context(|| format!("cannot read the offsets of group {}", self.pipeline.group))
     }
 

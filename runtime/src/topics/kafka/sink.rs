@@ -30,7 +30,7 @@ pub struct KafkaSink {
     group: Group,
     pipeline: Pipeline,
     destinations: Destinations,
-    transactional_id: String,
+    writer_id: u128,
     /// `None` after a failure, until a new one has fenced it.
     writer: Option<Writer>,
     checked_topic: Option<(TopicDescription, Instant)>,
@@ -51,7 +51,7 @@ impl KafkaSink {
             group,
             pipeline: pipeline.clone(),
             destinations,
-            transactional_id: transactional_id(pipeline),
+            writer_id: fastrand::u128(..),
             writer: None,
             checked_topic: None,
             synced: None,
@@ -65,7 +65,7 @@ impl KafkaSink {
         start_writer(
             &self.cluster,
             self.destinations.all(),
-            &self.transactional_id,
+            &transactional_id(&self.pipeline, self.writer_id),
         )
     }
 
@@ -160,7 +160,7 @@ impl KafkaSink {
         let checkpoints = partitions
             .iter()
             .map(|commit| (commit.partition, &commit.checkpoint));
-        let offsets = offset_list(&self.pipeline.input, checkpoints)?;
+        let offsets = offset_list(&self.pipeline.input, self.writer_id, checkpoints)?;
         let ordered = self.pipeline.session != SessionSource::None;
         writer.begin(offsets, membership, REQUEST_WAIT)?;
 

@@ -15,9 +15,9 @@ use crate::topics::Destination;
 /// A transaction's own timeout ends its steps sooner, unless the user has raised it.
 pub const STEP_WAIT: Duration = Duration::from_secs(30);
 
-/// A new one each time, since it is the group that fences a stale owner.
-pub fn transactional_id(pipeline: &Pipeline) -> String {
-    format!("{}.{:032x}", pipeline.group, fastrand::u128(..))
+/// Each writer draws its own number, since it is the group that fences a stale owner.
+pub fn transactional_id(pipeline: &Pipeline, writer: u128) -> String {
+    format!("{}.{writer:032x}", pipeline.group)
 }
 
 pub fn start_writer(
@@ -46,13 +46,14 @@ pub fn try_transaction(cluster: &Cluster, pipeline: &Pipeline) -> anyhow::Result
 
 pub fn offset_list<'a>(
     input: &str,
+    writer: u128,
     checkpoints: impl Iterator<Item = (i32, &'a Checkpoint)>,
 ) -> Result<TopicPartitionList, Trouble> {
     let mut offsets = TopicPartitionList::new();
     for (partition, checkpoint) in checkpoints {
         let mut element = offsets.add_partition(input, partition);
         element.set_offset(Offset::Offset(checkpoint.watermark))?;
-        element.set_metadata(&checkpoint.metadata);
+        element.set_metadata(checkpoint.signed(writer));
     }
     Ok(offsets)
 }

@@ -1,0 +1,230 @@
+//! A thousand WebSocket sessions: their rate beside a bare producer's, and their time to delivery.
+
+use std::fs;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join_all;
+use futures_util::{SinkExt, StreamExt};
+use serde::Deserialize;
+use tempfile::TempDir;
+use tokio::net::TcpStream;
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use wasmill::topics::kafka::client::Writer;
+use wasmill_cluster::free_port;
+
+use crate::bench::Bench;
+use crate::check::Checker;
+use crate::latency::p50_and_p99_ms;
+use crate::load::{self, Chat, SECOND_US, SENTENCES, now_us};
+use crate::workload::{Handler, PLAIN, Workload};
+use crate::{peer, stage};
+
+pub const NAME: &str = "gateway";
+
+const SESSIONS: u64 = 1_000;
+/// Unacknowledged messages of each session, at full speed.
+const WINDOW: u64 = 10;
+const FLOOD: Duration = Duration::from_secs(60);
+/// In which each session sends one message a second.
+const CHAT: Duration = Duration::from_secs(30);
+const BARE: Workload = Workload {
+    sessions: SESSIONS,
+    records_per_session: 4_000,
+    handler: Handler::Nothing,
+    ..PLAIN
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Answer {
+    acknowledged: u64,
+}
+
+pub fn run(bench: &mut Bench, scale: f64) -> Result<()> {
+    let (bare, flood) = (bare_rate(bench, &BARE.scaled(scale))?, FLOOD.mul_f64(scale));
+    let topic = bench.new_topic("input")?;
+    let acknowledged = with_sessions(bench, &topic, "", flood, None, |_| Ok(()))?;
+    let stored: usize = Checker::new(bench, &BARE, &topic)?
+        .read_to_end()?
+        .iter()
+        .map(Vec::len)
+        .sum();
+    ensure!(
+        stored as u64 == acknowledged,
+        "{acknowledged} were acknowledged, and Kafka has {stored}"
+    );
+    bench.delete_topic(&topic)?;
+    let rate = acknowledged as f64 / flood.as_secs_f64();
+    let [p50, p99] = time_to_delivery(bench, CHAT.mul_f64(scale))?;
+
+    println!("\n| `{NAME}`: {SESSIONS} sessions | result |\n| --- | --: |");
+    println!(
+        "| bare producer, {} in flight | {bare:.0} records/s |",
+        SESSIONS * WINDOW
+    );
+    println!(
+        "| WebSocket, as many in flight | {rate:.0} records/s, {:.0}% of that |",
+        100.0 * rate / bare
+    );
+    println!("| to delivery, one message a second each | p50 {p50:.1} ms, p99 {p99:.1} ms |");
+    Ok(())
+}
+
+fn bare_rate(bench: &mut Bench, workload: &Workload) -> Result<f64> {
+    let (topic, mut config) = (
+        bench.new_topic("input")?,
+        bench.cluster.settings.writer(&[]),
+    );
+    config.set("linger.ms", "2").set(
+        "queue.buffering.max.messages",
+        (SESSIONS * WINDOW).to_string(),
+    );
+    let (writer, mut began) = (Writer::new(&config, [&*topic])?, None);
+    // The first half warms the broker up.
+    load::send(&writer, workload, 0, |number| {
+        began = began.or((number == workload.records() / 2).then(Instant::now));
+        now_us()
+    })?;
+    let rate = (workload.records() / 2) as f64
+        / began.context("nothing was sent")?.elapsed().as_secs_f64();
+    bench.delete_topic(&topic)?;
+    Ok(rate)
+}
+
+/// Through three stages, of which the second fails one call in ten and backs off as it does by default.
+fn time_to_delivery(bench: &mut Bench, time: Duration) -> Result<[f64; 2]> {
+    let (topic, url) = (bench.new_topic("input")?, bench.service.url("deliveries"));
+    let pipeline = format!(
+        "[upstreams.app]\nurl = '{url}'
+         [[pipeline]]\nname = '{topic}'\ninput = '{topic}'
+         [[pipeline.stage]]\nname = 'measure'\nplugin = 'stage.wasm'
+         [[pipeline.stage]]\nname = 'flaky'\nplugin = 'builtin:fault'\nsettings.rate = 0.1
+         [[pipeline.stage]]\nname = 'deliver'\nplugin = 'builtin:deliver'\nupstreams = ['app']"
+    );
+    let deliveries = &bench.service.deliveries;
+    with_sessions(bench, &topic, &pipeline, time, Some(SECOND_US), |sent| {
+        eventually("every delivery", || deliveries.lock().len() as u64 >= sent)
+    })?;
+    let (mut next_seq, mut latencies_us) = (vec![0; SESSIONS as usize], Vec::new());
+    for (body, at_us) in deliveries.lock().drain(..) {
+        let Chat {
+            session, seq, sent, ..
+        } = serde_json::from_slice(&body)?;
+        let expected = &mut next_seq[session[1..].parse::<usize>()?];
+        ensure!(
+            seq == *expected,
+            "session {session} has {seq} where {expected} belongs"
+        );
+        *expected += 1;
+        latencies_us.push(at_us.saturating_sub(sent));
+    }
+    // The first quarter includes joining the group.
+    let warm_up = latencies_us.len() / 4;
+    Ok(p50_and_p99_ms(&mut latencies_us[warm_up..]))
+}
+
+/// Returns the number of messages, which `finish` is given while wasmill still runs.
+fn with_sessions(
+    bench: &Bench,
+    topic: &str,
+    pipeline: &str,
+    time: Duration,
+    interval_us: Option<u64>,
+    finish: impl FnOnce(u64) -> Result<()>,
+) -> Result<u64> {
+    let (folder, address) = (
+        TempDir::with_prefix("wasmill-bench-")?,
+        format!("127.0.0.1:{}", free_port()?),
+    );
+    fs::write(folder.path().join("stage.wasm"), stage::PLAIN)?;
+    let config = format!("[gateway]\nlisten = '{address}'\ntopics = ['{topic}']\n{pipeline}");
+    let _wasmill = peer::run_config(bench, folder.path(), &config)?;
+    eventually("the gateway", || {
+        std::net::TcpStream::connect(&address).is_ok()
+    })?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let start_us = now_us();
+    let session = |number| {
+        let pace = interval_us
+            .map(|interval_us| (start_us + number * interval_us / SESSIONS, interval_us));
+        talk(
+            &address,
+            topic,
+            number,
+            start_us + time.as_micros() as u64,
+            pace,
+        )
+    };
+    let sent = runtime
+        .block_on(try_join_all((0..SESSIONS).map(session)))?
+        .into_iter()
+        .sum();
+    finish(sent)?;
+    Ok(sent)
+}
+
+/// `pace` is when the first message is due, and the time to each next. Without it, the window is kept full.
+async fn talk(
+    address: &str,
+    topic: &str,
+    number: u64,
+    until_us: u64,
+    pace: Option<(u64, u64)>,
+) -> Result<u64> {
+    let (session, stream) = (format!("s{number}"), TcpStream::connect(address).await?);
+    stream.set_nodelay(true)?;
+    let url = format!("ws://{address}/topics/{topic}?session={session}");
+    let config = WebSocketConfig::default().read_buffer_size(1_024);
+    let (mut socket, _) =
+        tokio_tungstenite::client_async_with_config(url, stream, Some(config)).await?;
+    let (mut seq, mut acknowledged) = (0, 0);
+    loop {
+        while seq < acknowledged + pace.map_or(WINDOW, |_| 1) && now_us() < until_us {
+            let sent = pace.map_or_else(now_us, |(first_us, interval_us)| {
+                first_us + seq * interval_us
+            });
+            if let Some(early) = sent.checked_sub(now_us()).filter(|_| pace.is_some()) {
+                tokio::time::sleep(Duration::from_micros(early)).await;
+            }
+            let text = SENTENCES[(number + seq) as usize % SENTENCES.len()].into();
+            let chat = Chat {
+                session: session.as_str().into(),
+                seq,
+                sent,
+                text,
+                length: None,
+            };
+            socket.feed(serde_json::to_string(&chat)?.into()).await?;
+            seq += 1;
+        }
+        if acknowledged == seq {
+            return Ok(seq);
+        }
+        socket.flush().await?;
+        let answer = socket
+            .next()
+            .await
+            .context("the gateway closed a socket")??;
+        if answer.is_text() {
+            acknowledged = serde_json::from_slice::<Answer>(&answer.clone().into_data())
+                .with_context(|| answer.to_string())?
+                .acknowledged;
+        }
+    }
+}
+
+fn eventually(what: &str, condition: impl Fn() -> bool) -> Result<()> {
+    let began = Instant::now();
+    while !condition() {
+        ensure!(
+            began.elapsed() < Duration::from_secs(60),
+            "gave up waiting for {what}"
+        );
+        thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
+}
