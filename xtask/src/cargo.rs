@@ -71,5 +71,14 @@ pub fn cargo(args: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     command.args(args.split(' ')).current_dir(root());
     command.env("CARGO_TARGET_DIR", target_dir());
+    // What `cargo run` set for xtask. Build scripts that watch these would run again at each switch.
+    for (name, _) in env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"]
+            .iter()
+            .any(|start| name.to_string_lossy().starts_with(start))
+        {
+            command.env_remove(name);
+        }
+    }
     command
 }
