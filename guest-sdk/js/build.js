@@ -78,6 +78,7 @@ try {
   await writeFile(sourcePath, code);
   const { component } = await componentize({
     sourcePath,
+    // @ts-expect-error ComponentizeJS takes this option, and its types lack it.
     witWorld: await world(imports),
     worldName: "used",
     disableFeatures: ["fetch-event"],

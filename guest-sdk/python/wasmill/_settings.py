@@ -60,7 +60,9 @@ def _dataclass(kind: type, table: dict[str, Any], path: str) -> Any:
         if required and name not in table:
             raise _refusal(_join(path, name), "missing")
     hints = typing.get_type_hints(kind)
-    return kind(**{key: _convert(hints[key], item, _join(path, key)) for key, item in table.items()})
+    return kind(
+        **{key: _convert(hints[key], item, _join(path, key)) for key, item in table.items()}
+    )
 
 
 def _join(path: str, name: str) -> str:

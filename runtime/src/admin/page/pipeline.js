@@ -26,7 +26,8 @@ export class Panel {
    * @param {Ask} ask
    */
   constructor(name, ask) {
-    [this.#name, this.#ask] = [name, ask];
+    this.#name = name;
+    this.#ask = ask;
     const refresh = make("button", { onclick: () => this.#list() }, "Refresh");
     const all = make("button", { onclick: () => this.#redriveAll() }, "Redrive all");
     this.element = make(
