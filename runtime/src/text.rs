@@ -42,10 +42,18 @@ pub fn timestamp(ms: i64) -> String {
 }
 
 /// A line of a file as people save it, without its ending or a byte-order mark. `None` if it is blank.
-pub fn line(bytes: &[u8]) -> Result<Option<&str>, std::str::Utf8Error> {
-    let line = str::from_utf8(bytes)?;
-    let line = line.strip_prefix('\u{feff}').unwrap_or(line);
-    Ok(Some(line.trim_end_matches(['\n', '\r'])).filter(|line| !line.trim_ascii().is_empty()))
+/// The error completes a sentence that begins with the line.
+pub fn line(bytes: &[u8]) -> Result<Option<&str>, &'static str> {
+    let line = str::from_utf8(bytes).map_err(|_| "is not UTF-8")?;
+    let line = line
+        .strip_prefix('\u{feff}')
+        .unwrap_or(line)
+        .trim_end_matches(['\n', '\r']);
+    // A file whose lines end in CR alone would pass for one record.
+    if line.contains('\r') {
+        return Err("has a carriage return that no line feed follows");
+    }
+    Ok(Some(line).filter(|line| !line.trim_ascii().is_empty()))
 }
 
 #[cfg(test)]
@@ -56,6 +64,13 @@ mod tests {
     fn line_breaks_escapes_and_invalid_bytes_are_shown_as_text() {
         let shown = Printable(b"caf\xc3\xa9\n\x1b[2J\xff").to_string();
         assert_eq!(shown, r"café\n\u{1b}[2J\xff");
+    }
+
+    #[test]
+    fn a_line_may_end_in_crlf_and_not_in_cr_alone() {
+        assert_eq!(line(b"\xef\xbb\xbfa\r\n"), Ok(Some("a")));
+        assert_eq!(line(b" \r\n"), Ok(None));
+        assert!(line(b"a\rb\r").unwrap_err().contains("carriage return"));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use bytesize::ByteSize;
 use wasmill_core::message::Message;
 
@@ -81,11 +81,9 @@ impl Input {
             "the line is longer than the limit of {}",
             ByteSize(LINE_BYTES as u64)
         );
-        let Ok(line) = text::line(&self.line) else {
-            bail!(
-                "the line is not UTF-8\n  help: save the file as UTF-8; for binary values use --format records, with base64"
-            );
-        };
+        let line = text::line(&self.line).map_err(|why| {
+            anyhow!("the line {why}\n  help: save the file as UTF-8, with LF or CRLF; for other values use --format records, with base64")
+        })?;
         let Some(line) = line else { return Ok(None) };
         let mut message = match self.format {
             Format::Lines => Message {

@@ -125,8 +125,7 @@ fn records(
 
     let mut records = Vec::new();
     for (number, line) in (1..).zip(body.split(|byte| *byte == b'\n')) {
-        let Some(line) =
-            text::line(line).map_err(|_| bad(format!("line {number} is not UTF-8")))?
+        let Some(line) = text::line(line).map_err(|why| bad(format!("line {number} {why}")))?
         else {
             continue;
         };
