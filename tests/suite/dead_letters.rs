@@ -2,13 +2,14 @@
 
 use crate::support::*;
 
-const ADDED_HEADERS: [&str; 11] = [
+const ADDED_HEADERS: [&str; 12] = [
     "wasmill-format",
     "wasmill-id",
     "wasmill-stage",
     "wasmill-session",
     "wasmill-key",
     "wasmill-timestamp",
+    "wasmill-partition",
     "wasmill-origin",
     "wasmill-timer",
     "wasmill-null-value",
