@@ -14,5 +14,5 @@ export function getOrBuild(name: string, build: () => Bytes): Uint8Array {
     value = toBytes(build());
     host.set(name, value);
   }
-  return value;
+  return toBytes(value);
 }

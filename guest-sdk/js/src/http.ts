@@ -29,7 +29,7 @@ export class Response {
   constructor(status: number, headers: [string, string][], body: Uint8Array) {
     this.status = status;
     this.headers = headers;
-    this.body = body;
+    this.body = toBytes(body);
   }
 
   /** Whether the status is 2xx. */

@@ -7,7 +7,7 @@
 import * as host from "wasmill:plugin/message@0.1.0";
 
 import { Permanent } from "./failure.ts";
-import { readJson, readText } from "./values.ts";
+import { orNull, readJson, readText } from "./values.ts";
 
 /** A Kafka header. Its name need not be unique, and a null value differs from an empty one. */
 export type Header = [name: string, value: Uint8Array | null];
@@ -25,7 +25,7 @@ export class Message {
   declare readonly value: Uint8Array | null;
 
   constructor(value: Uint8Array | null) {
-    this.value = value;
+    this.value = orNull(value);
   }
 
   /** The value, parsed. A null value reads as `null`; bad JSON is a permanent failure. */
@@ -45,21 +45,21 @@ export class Message {
   }
 
   get session(): Uint8Array | null {
-    return host.session() ?? null;
+    return orNull(host.session());
   }
 
   get key(): Uint8Array | null {
-    return host.key() ?? null;
+    return orNull(host.key());
   }
 
   /** All headers, in order. */
   get headers(): Header[] {
-    return host.headers().map(({ name, value }) => [name, value ?? null]);
+    return host.headers().map(({ name, value }) => [name, orNull(value)]);
   }
 
   /** The value of the last header called `name`, unless it is absent or null. */
   header(name: string): Uint8Array | null {
-    return host.headers().findLast((header) => header.name === name)?.value ?? null;
+    return orNull(host.headers().findLast((header) => header.name === name)?.value);
   }
 
   /** Milliseconds since the Unix epoch. */

@@ -3,7 +3,7 @@
 
 import * as host from "wasmill:plugin/state@0.1.0";
 
-import { type Bytes, readJson, toBytes, writeJson } from "./values.ts";
+import { type Bytes, orNull, readJson, toBytes, writeJson } from "./values.ts";
 
 /** The value called `name`, read as JSON. Changing the result stores nothing. */
 export function get<T = unknown>(name: string): T | undefined {
@@ -42,7 +42,7 @@ export function names(): string[] {
 
 /** The value called `name`, as it is stored. */
 export function getBytes(name: string): Uint8Array | undefined {
-  return host.get(name);
+  return orNull(host.get(name)) ?? undefined;
 }
 
 export function setBytes(name: string, value: Bytes): void {

@@ -11,8 +11,18 @@ const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 export function toBytes(value: Bytes): Uint8Array {
   if (typeof value === "string") return encoder.encode(value);
   if (value instanceof Uint8Array) return value;
+  // The bindings run in another realm, so `instanceof` does not know the arrays that they make.
+  if (ArrayBuffer.isView(value as unknown)) {
+    const { buffer, byteOffset, byteLength } = value as unknown as ArrayBufferView;
+    return new Uint8Array(buffer, byteOffset, byteLength);
+  }
   if (value instanceof ArrayBuffer) return new Uint8Array(value);
   throw new TypeError(`expected a string, Uint8Array or ArrayBuffer, not ${typeof value}`);
+}
+
+/** For bytes from the host, which a handler's own `instanceof` must know too. */
+export function orNull(value: Uint8Array | null | undefined): Uint8Array | null {
+  return value ? toBytes(value) : null;
 }
 
 /** The bindings trap on anything else in an output, which would lose the stack trace. */
