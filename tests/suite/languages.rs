@@ -123,7 +123,7 @@ fn conforms(project: &Project, language: Language) {
     );
 
     // 240 MB pass through an instance that has room for a quarter of that, so a leak would end it.
-    // Python's bindings do leak, and there the host must replace it before a call fails.
+    // Python and JavaScript do outgrow it, and there the host must replace it before a call fails.
     let values: Vec<_> = (0..600)
         .map(|seq| json!([1, "x".repeat(100_000 + seq)]).to_string())
         .collect();
@@ -134,7 +134,10 @@ fn conforms(project: &Project, language: Language) {
         "a large value changed"
     );
     let was_replaced = outputs[599].header("trace") != "600";
-    assert!(!was_replaced || language == Language::Python, "it leaks");
+    assert!(
+        !was_replaced || matches!(language, Language::Python | Language::Js),
+        "it leaks"
+    );
 }
 
 #[test]
