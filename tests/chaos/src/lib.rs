@@ -16,6 +16,7 @@ use anyhow::{Result, ensure};
 use wasmill_cluster::{Cluster, Options};
 
 pub use crate::check::Findings;
+pub use crate::sender::FirstError;
 
 const BROKERS: usize = 3;
 /// Only a stall takes this long.

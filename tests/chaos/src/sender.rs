@@ -12,8 +12,9 @@ use crate::wait_until;
 
 pub struct Sender(ThreadedProducer<FirstError>);
 
+/// Keeps the first delivery that failed.
 #[derive(Default)]
-struct FirstError(OnceLock<KafkaError>);
+pub struct FirstError(pub OnceLock<KafkaError>);
 
 impl Sender {
     /// One that loses, repeats and reorders nothing.

@@ -4,15 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+pub use wasmill_chaos::storm::Protocol;
 
 /// Dotted TOML keys and their values. JSON's scalars and arrays are valid TOML as they are.
 type Table = BTreeMap<String, Value>;
-
-#[derive(Clone, Copy)]
-pub enum Protocol {
-    Classic,
-    Kip848,
-}
 
 #[derive(Clone)]
 pub struct Stage(Table);

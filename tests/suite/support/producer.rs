@@ -1,14 +1,11 @@
 //! Writes test input, and fails unless the broker acknowledged all of it.
 
 use std::borrow::Borrow;
-use std::sync::OnceLock;
 use std::time::Duration;
 
-use rdkafka::ClientContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::producer::{
-    BaseRecord, DeliveryResult, Producer as _, ProducerContext, ThreadedProducer,
-};
+use rdkafka::producer::{BaseRecord, Producer as _, ThreadedProducer};
+use wasmill_chaos::FirstError;
 
 use super::{DEADLINE, Kafka, Record, headers, unique_name, wait_for, wait_until};
 
@@ -73,20 +70,5 @@ impl Producer {
             KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull) => error,
             _ => panic!("writing to {topic}: {error}"),
         })
-    }
-}
-
-#[derive(Default)]
-struct FirstError(OnceLock<KafkaError>);
-
-impl ClientContext for FirstError {}
-
-impl ProducerContext for FirstError {
-    type DeliveryOpaque = ();
-
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, _)) = result {
-            self.0.get_or_init(|| error.clone());
-        }
     }
 }
