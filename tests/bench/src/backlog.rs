@@ -9,6 +9,7 @@ use crate::bench::Bench;
 use crate::check::Checker;
 use crate::peer::Peer;
 use crate::report::Measurement;
+use crate::running::Running;
 use crate::workload::Workload;
 
 /// Prime, so that it does not beat with a handler's wait.
@@ -27,9 +28,10 @@ pub fn measure(
     peer: Peer,
     input: &str,
 ) -> Result<Measurement> {
-    let output = bench.new_topic("output")?;
-    let input_ends = bench.ends(input)?;
-    let mut running = peer.start(bench, workload, input, &output)?;
+    let output = bench.new_topic_for(workload, "output")?;
+    let is_done = bench.watch(&output, input)?;
+    let processes = (0..workload.processes).map(|_| peer.start(bench, workload, input, &output));
+    let mut processes = processes.collect::<Result<Vec<_>>>()?;
     let started = Instant::now();
     let mut samples: Vec<Sample> = Vec::new();
     let cut_short = loop {
@@ -39,17 +41,20 @@ pub fn measure(
         samples.push(Sample {
             at: Instant::now(),
             ends,
-            cpu: running.cpu()?,
+            cpu: processes.iter_mut().map(Running::cpu).sum::<Result<_>>()?,
         });
-        if might_be_done && running.committed()? == input_ends {
+        if might_be_done && is_done()? {
             break false;
         }
         if started.elapsed() > workload.time_limit() {
             break true;
         }
     };
-    let peak_bytes = running.peak_bytes()?;
-    running.stop()?;
+    let peak_bytes = processes
+        .iter_mut()
+        .map(Running::peak_bytes)
+        .sum::<Result<_>>()?;
+    processes.iter_mut().try_for_each(Running::stop)?;
 
     let offsets = Checker::new(bench, workload, &output)?.read_to_end()?;
     bench.delete_output(&output)?;

@@ -15,7 +15,7 @@ use wasmill::topics::kafka::client::{Consumer, Fetched, Fetcher, Outgoing, Write
 
 use crate::bench::connect;
 use crate::load::Chat;
-use crate::workload::PARTITIONS;
+use crate::workload::PLAIN;
 
 const WAIT: Duration = Duration::from_secs(30);
 const BATCH_RECORDS: usize = 512;
@@ -23,12 +23,9 @@ const PENDING_BATCHES: usize = 128;
 
 #[derive(Args)]
 pub struct Job {
+    brokers: String,
     input: String,
     output: String,
-    stages: usize,
-    wait_ms: u64,
-    #[arg(long)]
-    brokers: String,
 }
 
 /// Outputs from one partition, their keys and values end to end.
@@ -71,11 +68,10 @@ pub fn run(job: &Job) -> Result<()> {
 
     let this = thread::current();
     let fetcher = Fetcher::new(&settings.fetcher(&job.output), move || this.unpark())?;
-    let mut streams = (0..PARTITIONS)
+    let mut streams = (0..PLAIN.partitions)
         .map(|partition| fetcher.stream(&job.input, partition, 0))
         .collect::<Result<Vec<_>>>()?;
-    let batch_records = if job.wait_ms > 0 { 1 } else { BATCH_RECORDS };
-    let mut scratch = Default::default();
+
     loop {
         let mut idle = true;
         for (partition, stream) in (0..).zip(&mut streams) {
@@ -83,7 +79,7 @@ pub fn run(job: &Job) -> Result<()> {
                 partition,
                 ..Batch::default()
             };
-            while let Some(fetched) = (batch.ends.len() < batch_records)
+            while let Some(fetched) = (batch.ends.len() < BATCH_RECORDS)
                 .then(|| stream.fetched())
                 .flatten()
             {
@@ -92,12 +88,7 @@ pub fn run(job: &Job) -> Result<()> {
                         .bytes
                         .extend_from_slice(record.key().unwrap_or_default());
                     let key_end = batch.bytes.len();
-                    chain(
-                        job,
-                        record.value().unwrap_or_default(),
-                        &mut scratch,
-                        &mut batch.bytes,
-                    )?;
+                    handle(record.value().unwrap_or_default(), &mut batch.bytes)?;
                     batch.ends.push([key_end, batch.bytes.len()]);
                     batch.next_offset = record.offset() + 1;
                 }
@@ -116,29 +107,9 @@ pub fn run(job: &Job) -> Result<()> {
     }
 }
 
-fn chain(
-    job: &Job,
-    value: &[u8],
-    [from, to]: &mut [Vec<u8>; 2],
-    output: &mut Vec<u8>,
-) -> Result<()> {
-    for stage in 1..job.stages {
-        to.clear();
-        handle(if stage == 1 { value } else { from }, job.wait_ms, to)?;
-        std::mem::swap(from, to);
-    }
-    handle(
-        if job.stages == 1 { value } else { from },
-        job.wait_ms,
-        output,
-    )
-}
-
-fn handle(value: &[u8], wait_ms: u64, output: &mut Vec<u8>) -> Result<()> {
+fn handle(value: &[u8], output: &mut Vec<u8>) -> Result<()> {
     let mut chat: Chat = serde_json::from_str(str::from_utf8(value)?)?;
-    if wait_ms > 0 {
-        thread::sleep(Duration::from_millis(wait_ms));
-    }
+
     chat.length = Some(chat.text.len());
     Ok(serde_json::to_writer(output, &chat)?)
 }
@@ -152,7 +123,7 @@ fn commit(
     loop {
         let batches = pending.when(|batches| !batches.is_empty(), std::mem::take);
         let mut offsets = TopicPartitionList::new();
-        for partition in 0..PARTITIONS {
+        for partition in 0..PLAIN.partitions {
             if let Some(last) = batches.iter().rfind(|batch| batch.partition == partition) {
                 offsets.add_partition_offset(input, partition, Offset::Offset(last.next_offset))?;
             }

@@ -1,6 +1,8 @@
 //! The cluster that a whole benchmark runs against.
 
+use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
@@ -8,11 +10,11 @@ use rdkafka::client::DefaultClientContext;
 use tokio::runtime::Runtime;
 use wasmill::config::Kafka;
 use wasmill::topics::kafka::Cluster;
-use wasmill::topics::kafka::client::Writer;
+use wasmill::topics::kafka::client::{Consumer, Writer};
 use wasmill_cluster::Options;
 
 use crate::service::Service;
-use crate::workload::PARTITIONS;
+use crate::workload::{PLAIN, Workload};
 
 pub struct Bench {
     pub cluster: Arc<Cluster>,
@@ -21,7 +23,8 @@ pub struct Bench {
     pub intents: String,
     admin: AdminClient<DefaultClientContext>,
     runtime: Runtime,
-    topics_made: usize,
+    /// Of every topic that was made.
+    partitions: HashMap<String, Vec<i32>>,
     brokers: wasmill_cluster::Cluster,
 }
 
@@ -52,7 +55,7 @@ impl Bench {
             intents,
             admin,
             runtime: tokio::runtime::Builder::new_current_thread().build()?,
-            topics_made: 0,
+            partitions: HashMap::new(),
             brokers,
         })
     }
@@ -62,9 +65,14 @@ impl Bench {
     }
 
     pub fn new_topic(&mut self, purpose: &str) -> Result<String> {
-        self.topics_made += 1;
-        let name = format!("{purpose}-{}", self.topics_made);
-        let topic = NewTopic::new(&name, PARTITIONS, TopicReplication::Fixed(-1));
+        self.new_topic_for(&PLAIN, purpose)
+    }
+
+    pub fn new_topic_for(&mut self, workload: &Workload, purpose: &str) -> Result<String> {
+        let name = format!("{purpose}-{}", self.partitions.len());
+        self.partitions
+            .insert(name.clone(), (0..workload.partitions).collect());
+        let topic = NewTopic::new(&name, workload.partitions, TopicReplication::Fixed(-1));
         for result in self
             .runtime
             .block_on(self.admin.create_topics([&topic], &AdminOptions::new()))?
@@ -73,7 +81,7 @@ impl Bench {
         }
         // Leaders are chosen a moment later.
         let mut answers = (0..100).map(|_| {
-            std::thread::sleep(std::time::Duration::from_millis(100));
+            std::thread::sleep(Duration::from_millis(100));
             self.ends(&name)
         });
         answers
@@ -90,13 +98,34 @@ impl Bench {
 
     /// With the state of the group that is named after it, which the broker would go on compacting.
     pub fn delete_output(&self, name: &str) -> Result<()> {
-        self.delete_topic(name)?;
-        self.delete_topic(&format!("{name}.state"))
+        ["", ".state", "-counts-changelog"]
+            .iter()
+            .try_for_each(|suffix| self.delete_topic(&format!("{name}{suffix}")))
     }
 
     pub fn ends(&self, topic: &str) -> Result<Vec<i64>> {
-        self.cluster
-            .log_ends(topic, &(0..PARTITIONS).collect::<Vec<_>>())
+        self.cluster.log_ends(topic, self.partitions(topic))
+    }
+
+    pub fn partitions(&self, topic: &str) -> &[i32] {
+        &self.partitions[topic]
+    }
+
+    /// Tells whether `group` has committed all that `input` holds now.
+    pub fn watch(&self, group: &str, input: &str) -> Result<impl Fn() -> Result<bool> + use<>> {
+        let client = Consumer::new(&self.cluster.settings.fetcher(group))?;
+        let (ends, partitions, input) = (
+            self.ends(input)?,
+            self.partitions(input).to_vec(),
+            input.to_owned(),
+        );
+        Ok(move || {
+            let commits = client.commits(&input, &partitions, Duration::from_secs(30))?;
+            let offsets = commits
+                .into_iter()
+                .map(|commit| commit.map_or(0, |commit| commit.offset));
+            Ok(offsets.eq(ends.iter().copied()))
+        })
     }
 
     pub fn writer(&self, topic: &str, linger_ms: u32) -> Result<Writer> {
@@ -104,7 +133,8 @@ impl Bench {
             self.cluster
                 .settings
                 .writer(&[])
-                .set("linger.ms", linger_ms.to_string()),
+                .set("linger.ms", linger_ms.to_string())
+                .set("queue.buffering.max.kbytes", "65536"),
             [topic],
         )
     }

@@ -8,8 +8,7 @@ use serde::Deserialize;
 use wasmill::topics::kafka::{Scan, Scanned};
 
 use crate::bench::Bench;
-
-use crate::workload::{Handler, PARTITIONS, Workload};
+use crate::workload::{Handler, Workload};
 
 #[derive(Deserialize)]
 struct Handled<'a> {
@@ -26,6 +25,7 @@ struct Handled<'a> {
 pub struct Checker {
     handler: Handler,
     scan: Scan,
+    partitions: usize,
     next_seq: Vec<u64>,
 }
 
@@ -33,6 +33,7 @@ pub enum Checked {
     Record {
         partition: i32,
         offset: i64,
+        session: u32,
         sent: u64,
     },
     End {
@@ -45,11 +46,15 @@ impl Checker {
         let scan = Scan::new(
             &bench.cluster.settings.fetcher("checker"),
             topic,
-            (0..PARTITIONS).map(|partition| (partition, 0)),
+            bench
+                .partitions(topic)
+                .iter()
+                .map(|partition| (*partition, 0)),
         )?;
         Ok(Self {
             handler: workload.handler,
             scan,
+            partitions: bench.partitions(topic).len(),
             next_seq: vec![0; workload.sessions as usize],
         })
     }
@@ -74,7 +79,8 @@ impl Checker {
             count,
             confidence,
         } = serde_json::from_slice(&value)?;
-        let expected = &mut self.next_seq[session[1..].parse::<usize>()?];
+        let session: u32 = session[1..].parse()?;
+        let expected = &mut self.next_seq[session as usize];
         ensure!(
             seq == *expected,
             "session {session} has {seq} where {expected} belongs"
@@ -93,13 +99,14 @@ impl Checker {
         Ok(Checked::Record {
             partition,
             offset: record.offset,
+            session,
             sent,
         })
     }
 
     /// The offsets of all records, by partition.
     pub fn read_to_end(mut self) -> Result<Vec<Vec<i64>>> {
-        let mut offsets = vec![Vec::new(); PARTITIONS as usize];
+        let mut offsets = vec![Vec::new(); self.partitions];
         while !self.scan.is_finished() {
             match self.next()? {
                 Checked::Record {

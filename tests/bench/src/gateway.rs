@@ -1,17 +1,16 @@
 //! A thousand WebSocket sessions: their rate beside a bare producer's, and their time to delivery.
 
-use std::fs;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use futures_util::{SinkExt, StreamExt};
 use serde::Deserialize;
-use tempfile::TempDir;
+
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use wasmill::topics::kafka::client::Writer;
+use wasmill_chaos::wait_until;
 use wasmill_cluster::free_port;
 
 use crate::bench::Bench;
@@ -105,7 +104,9 @@ fn time_to_delivery(bench: &mut Bench, time: Duration) -> Result<[f64; 2]> {
     );
     let deliveries = &bench.service.deliveries;
     with_sessions(bench, &topic, &pipeline, time, Some(SECOND_US), |sent| {
-        eventually("every delivery", || deliveries.lock().len() as u64 >= sent)
+        wait_until("every delivery", || {
+            Ok(deliveries.lock().len() as u64 >= sent)
+        })
     })?;
     let (mut next_seq, mut latencies_us) = (vec![0; SESSIONS as usize], Vec::new());
     for (body, at_us) in deliveries.lock().drain(..) {
@@ -134,15 +135,11 @@ fn with_sessions(
     interval_us: Option<u64>,
     finish: impl FnOnce(u64) -> Result<()>,
 ) -> Result<u64> {
-    let (folder, address) = (
-        TempDir::with_prefix("wasmill-bench-")?,
-        format!("127.0.0.1:{}", free_port()?),
-    );
-    fs::write(folder.path().join("stage.wasm"), stage::PLAIN)?;
+    let address = format!("127.0.0.1:{}", free_port()?);
     let config = format!("[gateway]\nlisten = '{address}'\ntopics = ['{topic}']\n{pipeline}");
-    let _wasmill = peer::run_config(bench, folder.path(), &config)?;
-    eventually("the gateway", || {
-        std::net::TcpStream::connect(&address).is_ok()
+    let _wasmill = peer::run_config(bench, &config, stage::PLAIN)?;
+    wait_until("the gateway", || {
+        Ok(std::net::TcpStream::connect(&address).is_ok())
     })?;
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -215,16 +212,4 @@ async fn talk(
                 .acknowledged;
         }
     }
-}
-
-fn eventually(what: &str, condition: impl Fn() -> bool) -> Result<()> {
-    let began = Instant::now();
-    while !condition() {
-        ensure!(
-            began.elapsed() < Duration::from_secs(60),
-            "gave up waiting for {what}"
-        );
-        thread::sleep(Duration::from_millis(20));
-    }
-    Ok(())
 }

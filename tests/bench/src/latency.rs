@@ -1,8 +1,8 @@
 //! Measures the time from when a record was due to be sent until a `read_committed` reader has it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use crate::bench::Bench;
 use crate::check::{Checked, Checker};
@@ -13,6 +13,8 @@ use crate::workload::{Offer, Workload};
 
 /// Time for the peer to join its group.
 const START_UP: Duration = Duration::from_secs(2);
+/// The share of the records that only warm the peer and the broker up.
+const WARM_UP: f64 = 0.4;
 
 pub fn measure(bench: &mut Bench, workload: &Workload, peer: Peer) -> Result<Measurement> {
     let Offer::PerSecond(rate) = workload.offer else {
@@ -21,18 +23,35 @@ pub fn measure(bench: &mut Bench, workload: &Workload, peer: Peer) -> Result<Mea
     let (input, output) = (bench.new_topic("input")?, bench.new_topic("output")?);
     let mut running = peer.start(bench, workload, &input, &output)?;
     let mut checker = Checker::new(bench, workload, &output)?;
-    let writer = bench.writer(&input, 1)?;
-    let start = now_us() + START_UP.as_micros() as u64;
-    let finish_sending = load::pace(writer, *workload, rate, start);
+    let timed = workload
+        .order()
+        .into_iter()
+        .filter(|session| workload.is_timed(*session))
+        .count();
+    let (writer, began) = (bench.writer(&input, 1)?, Instant::now());
+    let finish_sending = load::pace(
+        writer,
+        *workload,
+        rate,
+        now_us() + START_UP.as_micros() as u64,
+    );
 
-    // The first quarter warms the broker up.
-    let warm_up = workload.records() / 4;
-    let (mut seen, mut latencies_us, mut cpu_before) = (0, Vec::new(), Duration::ZERO);
-    while seen < workload.records() {
-        if let Checked::Record { sent, .. } = checker.next()? {
+    let warm_up = (timed as f64 * WARM_UP) as usize;
+    let (mut seen, mut handled, mut latencies_us, mut cpu_before) =
+        (0, 0, Vec::new(), Duration::ZERO);
+    while seen < timed {
+        let Checked::Record { sent, session, .. } = checker.next()? else {
+            continue;
+        };
+        ensure!(
+            began.elapsed() < workload.time_limit(),
+            "{peer} has fallen behind"
+        );
+        handled += 1;
+        if workload.is_timed(session) {
             seen += 1;
             if seen == warm_up {
-                cpu_before = running.cpu()?;
+                (cpu_before, handled) = (running.cpu()?, 0);
             } else if seen > warm_up {
                 latencies_us.push(now_us().saturating_sub(sent));
             }
@@ -47,7 +66,7 @@ pub fn measure(bench: &mut Bench, workload: &Workload, peer: Peer) -> Result<Mea
 
     Ok(Measurement {
         rate: rate as f64,
-        cpu_us: cpu.as_secs_f64() * 1e6 / latencies_us.len() as f64,
+        cpu_us: cpu.as_secs_f64() * 1e6 / f64::from(handled),
         peak_bytes,
         latency_ms: Some(p50_and_p99_ms(&mut latencies_us)),
         ..Measurement::default()

@@ -56,17 +56,23 @@ pub fn send(
     first_seq: u64,
     mut due: impl FnMut(u64) -> u64,
 ) -> Result<()> {
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut order: Vec<u32> = (0..workload.records())
-        .map(|record| (record % workload.sessions) as u32)
+    let mut random = fastrand::Rng::with_seed(2);
+    let texts: Vec<String> = SENTENCES
+        .iter()
+        .map(|sentence| match workload.text_bytes {
+            Some(bytes) => sentence.chars().cycle().take(bytes).collect(),
+            None => (*sentence).into(),
+        })
         .collect();
-    random.shuffle(&mut order);
     let mut next_seq = vec![first_seq; workload.sessions as usize];
     let mut value = Vec::new();
-    for (number, session) in (0..).zip(order) {
+    for (number, session) in (0..)
+        .zip(workload.order())
+        .filter(|(_, session)| workload.is_sent(*session))
+    {
         let key = format!("s{session}");
         let seq = &mut next_seq[session as usize];
-        let text = SENTENCES[random.usize(..SENTENCES.len())];
+        let text = &texts[random.usize(..texts.len())];
         value.clear();
         serde_json::to_writer(
             &mut value,
@@ -96,7 +102,7 @@ pub fn send(
 
 /// A new topic that holds the whole job.
 pub fn fill(bench: &mut Bench, workload: &Workload) -> Result<String> {
-    let topic = bench.new_topic("input")?;
+    let topic = bench.new_topic_for(workload, "input")?;
     let now = now_us();
     send(&bench.writer(&topic, 20)?, workload, 0, |_| now)?;
     Ok(topic)

@@ -1,50 +1,78 @@
-//! The programs that are compared, each in a process of its own, watched from outside.
+//! The programs that are compared, and how each is started on a workload.
 
 use std::fmt;
-use std::fs::{self, File};
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use clap::ValueEnum;
 use tempfile::TempDir;
-use wasmill::topics::kafka::client::Consumer;
-use wasmill_cluster::{Process, Signal};
+use wasmill_cluster::{KAFKA_VERSION, cache_folder, dependencies, output_of};
 
 use crate::bench::Bench;
+use crate::running::Running;
 use crate::stage;
-use crate::workload::{Handler, PARTITIONS, Workload};
+use crate::workload::{Handler, Offer, Workload};
+
+const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/peers");
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Peer {
     Bare,
+    Streams,
+    ParallelTransactional,
+    Parallel,
+    Go,
     Wasmill,
 }
 
 impl fmt::Display for Peer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Bare {
-            "bare loop"
-        } else {
-            "wasmill"
+        f.write_str(match self {
+            Self::Bare => "bare loop",
+            Self::Streams => "Kafka Streams",
+            Self::ParallelTransactional => "Parallel Consumer, transactional",
+            Self::Parallel => "Parallel Consumer",
+            Self::Go => "Go baseline",
+            Self::Wasmill => "wasmill",
         })
     }
 }
 
-pub struct Running {
-    process: Process,
-    command: Command,
-    folder: TempDir,
-    offsets: Consumer,
-    input: String,
-}
-
 impl Peer {
-    pub const ALL: [Self; 2] = [Self::Bare, Self::Wasmill];
+    pub fn is_exactly_once(self) -> bool {
+        !matches!(self, Self::Parallel | Self::Go)
+    }
 
-    pub fn can_run(self, workload: &Workload) -> bool {
-        self == Self::Wasmill || workload.handler == Handler::Plain
+    /// Fetches and compiles what it needs.
+    pub fn build(self) -> Result<()> {
+        let built = built_peers()?;
+        if self == Self::Go {
+            let mut go = Command::new("go");
+            output_of(
+                go.args(["build", "-o"])
+                    .arg(built.join("baseline"))
+                    .current_dir(format!("{SOURCES}/go")),
+            )?;
+        } else if let Some((class, class_path)) = self.java_program()? {
+            let mut javac = Command::new("javac");
+            javac
+                .args([
+                    "-Xlint:all,-classfile,-path",
+                    "-Werror",
+                    "-cp",
+                    &class_path,
+                    "-d",
+                ])
+                .arg(built);
+            output_of(
+                javac
+                    .args(["Job.java", &format!("{class}.java")])
+                    .current_dir(format!("{SOURCES}/java")),
+            )?;
+        }
+        Ok(())
     }
 
     /// The peer's group is named after its output.
@@ -56,132 +84,115 @@ impl Peer {
         output: &str,
     ) -> Result<Running> {
         let folder = TempDir::with_prefix("wasmill-bench-")?;
-        let this_program = std::env::current_exe()?;
-        let mut command = match self {
-            Self::Bare => {
-                let mut command = Command::new(this_program);
+        let mut command = match (self, self.java_program()?) {
+            (_, Some((class, class_path))) => {
+                let heap = if self == Self::Streams {
+                    "-Xmx256m"
+                } else {
+                    "-Xmx1g"
+                };
+                let mut command = Command::new("java");
                 command.args([
-                    "bare",
-                    input,
-                    output,
-                    &workload.stages.to_string(),
-                    &workload.wait_ms.to_string(),
+                    heap,
+                    "-XX:+UseParallelGC",
+                    "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
                 ]);
+                command.arg(format!("-Dhttp.maxConnections={}", workload.sessions));
+                command.args(["-cp", &class_path, class]);
+                command.args((self == Self::ParallelTransactional).then_some("transactional"));
                 command
             }
-            Self::Wasmill => {
-                stage::write_project(folder.path(), bench, workload, input, output)?;
-                let mut command = Command::new(this_program.with_file_name("wasmill"));
-                command.args(["run", "wasmill.toml"]);
+            (Self::Go, _) => {
+                let mut command = Command::new(built_peers()?.join("baseline"));
+                command.env("GOGC", "200");
                 command
+            }
+            (Self::Bare, _) => {
+                let mut command = Command::new(std::env::current_exe()?);
+                command.args(["bare", &bench.bootstrap(), input, output]);
+                command
+            }
+            _ => {
+                stage::write_project(folder.path(), bench, workload, input, output)?;
+                wasmill(bench, folder.path(), "run")?
             }
         };
+        let url = (workload.handler == Handler::Http).then(|| bench.service.url(workload.wait_ms));
+        let texts = [
+            ("BROKERS", bench.bootstrap()),
+            ("INPUT", input.into()),
+            ("OUTPUT", output.into()),
+            ("URL", url.unwrap_or_default()),
+        ];
+        let numbers = [
+            ("STAGES", workload.stages as u64),
+            ("SESSIONS", workload.sessions),
+            ("WAIT_MS", workload.wait_ms),
+            ("FAIL_EVERY", workload.fail_every),
+            (
+                "COUNTS",
+                matches!(workload.handler, Handler::Counter { .. }).into(),
+            ),
+            (
+                "IS_PACED",
+                matches!(workload.offer, Offer::PerSecond(_)).into(),
+            ),
+        ];
         command
-            .args(["--brokers", &bench.bootstrap()])
-            .current_dir(&folder)
-            .env("XDG_CACHE_HOME", folder.path())
-            .stderr(File::create(folder.path().join("log"))?);
-        let offsets = Consumer::new(&bench.cluster.settings.fetcher(output))?;
-        Ok(Running {
-            process: Process::spawn(&mut command)?,
-            command,
-            folder,
-            offsets,
-            input: input.into(),
-        })
+            .envs(texts)
+            .envs(numbers.map(|(name, number)| (name, number.to_string())));
+        Running::start(command, folder)
+    }
+
+    /// Its main class and class path, if it runs on the JVM.
+    fn java_program(self) -> Result<Option<(&'static str, String)>> {
+        let (class, name, pom) = match self {
+            Self::Streams => (
+                "Streams",
+                format!("streams-{KAFKA_VERSION}"),
+                include_str!("../peers/java/streams.xml"),
+            ),
+            Self::Parallel | Self::ParallelTransactional => (
+                "Parallel",
+                "parallel-0.5.3.3".into(),
+                include_str!("../peers/java/parallel.xml"),
+            ),
+            _ => return Ok(None),
+        };
+        let (classes, jars) = (built_peers()?, dependencies(&name, pom)?);
+        Ok(Some((
+            class,
+            format!("{}:{}/*", classes.display(), jars.display()),
+        )))
     }
 }
 
-/// Runs wasmill in `folder`, with an empty cache, and with its log in the file `log`.
-pub fn run_config(bench: &Bench, folder: &Path, config: &str) -> Result<Process> {
-    fs::write(folder.join("wasmill.toml"), config)?;
+fn built_peers() -> Result<PathBuf> {
+    let folder = cache_folder()?.join("peers");
+    fs::create_dir_all(&folder)?;
+    Ok(folder)
+}
+
+/// A command of wasmill's on the config in `folder`, which also has its cache.
+pub fn wasmill(bench: &Bench, folder: &Path, words: &str) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?.with_file_name("wasmill"));
     command
-        .args(["run", "wasmill.toml", "--brokers", &bench.bootstrap()])
+        .args(words.split(' '))
+        .args(["wasmill.toml", "--brokers", &bench.bootstrap()])
         .current_dir(folder)
-        .env("XDG_CACHE_HOME", folder.join("cache"))
-        .stderr(File::create(folder.join("log"))?);
-    Process::spawn(&mut command)
+        .env("XDG_CACHE_HOME", folder.join("cache"));
+    Ok(command)
 }
 
-impl Running {
-    pub fn cpu(&mut self) -> Result<Duration> {
-        let stat = self.read_proc("stat")?;
-        let fields = stat
-            .rsplit_once(") ")
-            .context("unexpected /proc format")?
-            .1
-            .split(' ');
-        let ticks = fields
-            .skip(11)
-            .take(2)
-            .map(str::parse::<u64>)
-            .sum::<Result<u64, _>>()?;
-        // Linux reports user and system time in hundredths of a second.
-        Ok(Duration::from_millis(ticks * 10))
-    }
+/// A folder with that config, and the plugin `stage.wasm`.
+pub fn project(config: &str, plugin: &[u8]) -> Result<TempDir> {
+    let folder = TempDir::with_prefix("wasmill-bench-")?;
+    fs::write(folder.path().join("wasmill.toml"), config)?;
+    fs::write(folder.path().join("stage.wasm"), plugin)?;
+    Ok(folder)
+}
 
-    pub fn peak_bytes(&mut self) -> Result<f64> {
-        self.memory("VmHWM:")
-    }
-
-    pub fn resident_bytes(&mut self) -> Result<f64> {
-        self.memory("VmRSS:")
-    }
-
-    fn memory(&mut self, field: &str) -> Result<f64> {
-        let status = self.read_proc("status")?;
-        let peak = status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
-        Ok(peak
-            .context("unexpected /proc format")?
-            .trim()
-            .parse::<f64>()?
-            * 1024.0)
-    }
-
-    pub fn committed(&self) -> Result<Vec<i64>> {
-        let partitions: Vec<_> = (0..PARTITIONS).collect();
-        let commits = self
-            .offsets
-            .commits(&self.input, &partitions, Duration::from_secs(30))?;
-        Ok(commits
-            .into_iter()
-            .map(|commit| commit.map_or(0, |commit| commit.offset))
-            .collect())
-    }
-
-    pub fn stop(&mut self) -> Result<()> {
-        self.process.signal(Signal::Terminate)?;
-        self.process.wait(Duration::from_secs(30))?;
-        Ok(())
-    }
-
-    pub fn kill(&mut self) -> Result<()> {
-        self.process.kill()
-    }
-
-    pub fn start_again(&mut self) -> Result<()> {
-        self.process = Process::spawn(&mut self.command)?;
-        Ok(())
-    }
-
-    pub fn ensure_alive(&mut self) -> Result<()> {
-        if let Some(status) = self.process.exit_status()? {
-            bail!(
-                "the peer ended with {status}:\n{}",
-                fs::read_to_string(self.folder.path().join("log"))?
-            );
-        }
-        Ok(())
-    }
-
-    fn read_proc(&mut self, file: &str) -> Result<String> {
-        self.ensure_alive()?;
-        Ok(fs::read_to_string(format!(
-            "/proc/{}/{file}",
-            self.process.pid()
-        ))?)
-    }
+pub fn run_config(bench: &Bench, config: &str, plugin: &[u8]) -> Result<Running> {
+    let folder = project(config, plugin)?;
+    Running::start(wasmill(bench, folder.path(), "run")?, folder)
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::peer::Peer;
-use crate::workload::{PLAIN, Workload};
+use crate::workload::Workload;
 
 const MIB: f64 = 1024.0 * 1024.0;
 
@@ -16,10 +16,17 @@ pub struct Measurement {
     pub peak_bytes: f64,
     /// The median and the 99th percentile.
     pub latency_ms: Option<[f64; 2]>,
-    /// From starting the process again until it has committed more work on every partition.
-    pub restart_s: Option<f64>,
+    /// From starting the process again until it has committed more work on every partition: with
+    /// its cache, and without.
+    pub restart_s: Option<[f64; 2]>,
     /// Whether the peer was stopped before it had finished.
     pub cut_short: bool,
+}
+
+/// One workload's medians.
+pub struct Outcome {
+    pub workload: Workload,
+    pub peers: Vec<(Peer, Measurement)>,
 }
 
 impl Measurement {
@@ -30,17 +37,24 @@ impl Measurement {
             figures.sort_by(f64::total_cmp);
             figures[figures.len() / 2]
         };
+        let medians = |pair: fn(&Self) -> Option<[f64; 2]>| {
+            pair(&runs[0])
+                .map(|_| [0, 1].map(|at| median(&|run| pair(run).unwrap_or_default()[at])))
+        };
         Self {
             rate: median(&|run| run.rate),
             cpu_us: median(&|run| run.cpu_us),
             peak_bytes: median(&|run| run.peak_bytes),
-            latency_ms: runs[0]
-                .latency_ms
-                .map(|_| [0, 1].map(|at| median(&|run| run.latency_ms.unwrap_or_default()[at]))),
-            restart_s: runs[0]
-                .restart_s
-                .map(|_| median(&|run| run.restart_s.unwrap_or_default())),
+            latency_ms: medians(|run| run.latency_ms),
+            restart_s: medians(|run| run.restart_s),
             cut_short: runs.iter().any(|run| run.cut_short),
+        }
+    }
+
+    fn relative_to(&self, other: &Self) -> String {
+        match self.latency_ms.zip(other.latency_ms) {
+            Some(([_, p99], [_, other_p99])) => format!("{:.2} × the p99", p99 / other_p99),
+            None => format!("{:.2} × the rate", self.rate / other.rate),
         }
     }
 }
@@ -49,52 +63,77 @@ impl fmt::Display for Measurement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.latency_ms {
             Some([p50, p99]) => write!(f, "p50 {p50:.1} ms, p99 {p99:.1} ms")?,
-            None => write!(f, "{:.0} records/s", self.rate)?,
+            None => write!(f, "{}/s", rounded(self.rate))?,
         }
-        if let Some(restart_s) = self.restart_s {
-            write!(f, ", restart in {restart_s:.1} s")?;
+        if let Some([cached, bare]) = self.restart_s {
+            write!(
+                f,
+                "; restart in {cached:.1} s, or {bare:.1} s with no cache"
+            )?;
         }
         write!(
             f,
-            " | {:.2} µs | {:.0} MiB",
+            " | {:.1} µs | {:.0} MiB",
             self.cpu_us,
             self.peak_bytes / MIB
         )
     }
 }
 
-pub fn print(results: &[(Workload, Vec<(Peer, Measurement)>)]) {
-    println!("| workload | peer | result | CPU per record | peak memory | ratio |");
+impl Outcome {
+    fn wasmill(&self) -> Option<&Measurement> {
+        let (_, measured) = self.peers.iter().find(|(peer, _)| *peer == Peer::Wasmill)?;
+        Some(measured)
+    }
+}
+
+/// To three figures, with commas.
+pub fn rounded(number: f64) -> String {
+    let unit = 10f64.powf(number.log10().floor() - 2.0).max(1.0);
+    let mut text = format!("{:.0}", (number / unit).round() * unit);
+    for at in (1..text.len()).rev().skip(2).step_by(3) {
+        text.insert(at, ',');
+    }
+    text
+}
+
+pub fn print(outcomes: &[Outcome]) {
+    println!("| workload | peer | result | CPU per record | peak memory | wasmill has |");
     println!("| --- | --- | --: | --: | --: | --- |");
-    let plain = results
-        .iter()
-        .find(|(workload, _)| workload.name == PLAIN.name);
-    for (workload, peers) in results {
-        let bare = peers
+    for outcome @ Outcome { workload, peers } in outcomes {
+        let baseline = outcomes
             .iter()
-            .find(|(peer, _)| *peer == Peer::Bare)
-            .map(|(_, bare)| bare);
+            .find(|other| Some(other.workload.name) == workload.baseline);
         for (peer, measured) in peers {
-            let ratio = match (workload.ideal_rate(), bare.filter(|_| *peer != Peer::Bare)) {
-                (Some(ideal), _) => format!("{:.1}% of ideal", 100.0 * measured.rate / ideal),
-                (None, Some(bare)) => match measured.latency_ms.zip(bare.latency_ms) {
-                    Some(([_, p99], [_, bare_p99])) => {
-                        format!("{:.2} times the bare loop's p99", p99 / bare_p99)
-                    }
-                    None => format!("{:.0}% of the bare loop", 100.0 * measured.rate / bare.rate),
-                },
-                (None, None) if measured.restart_s.is_some() => {
-                    format!("{:.1} s in all", workload.records() as f64 / measured.rate)
+            let ratio = match (peer, workload.ideal_rate()) {
+                (Peer::Wasmill, Some(ideal)) => {
+                    Some(format!("{:.1}% of ideal", 100.0 * measured.rate / ideal))
                 }
-                (None, None) => plain
-                    .filter(|_| workload.name != PLAIN.name && measured.latency_ms.is_none())
-                    .and_then(|(_, peers)| peers.iter().find(|(other, _)| other == peer))
-                    .map(|(_, plain)| {
-                        format!("{:.0}% of `plain`", 100.0 * measured.rate / plain.rate)
-                    })
-                    .unwrap_or_default(),
+                (Peer::Wasmill, None) => baseline.and_then(|other| {
+                    Some(format!(
+                        "{} of `{}`",
+                        measured.relative_to(other.wasmill()?),
+                        other.workload.name
+                    ))
+                }),
+                _ => outcome
+                    .wasmill()
+                    .map(|wasmill| wasmill.relative_to(measured)),
             };
-            println!("| `{}` | {peer} | {measured} | {ratio} |", workload.name);
+            println!(
+                "| `{}` | {peer} | {measured} | {} |",
+                workload.name,
+                ratio.unwrap_or_default()
+            );
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn figures_keep_three_digits() {
+        let texts = [7.6, 999.6, 49_449.0, 1_234_567.0].map(super::rounded);
+        assert_eq!(texts, ["8", "1,000", "49,400", "1,230,000"]);
     }
 }

@@ -16,7 +16,7 @@ const DEFAULT_CONCURRENCY: u64 = 1_000;
 /// Longer than any run.
 const TIMER_MS: u64 = 60 * 60 * 1000;
 
-/// All defaults, but for `concurrency` where more sessions than that wait at once.
+/// All defaults, but for `concurrency` where more sessions than that wait at once, and for what the workload sets.
 pub fn write_project(
     folder: &Path,
     bench: &Bench,
@@ -30,7 +30,13 @@ pub fn write_project(
     let mut config = String::new();
     let mut stage = match workload.handler {
         Handler::Plain => {
-            own_plugin(PLAIN)? + &format!("settings.wait_ms = {}\n", workload.wait_ms)
+            let Workload {
+                wait_ms,
+                fail_every,
+                ..
+            } = workload;
+            own_plugin(PLAIN)?
+                + &format!("settings = {{ wait_ms = {wait_ms}, fail_every = {fail_every} }}\n")
         }
         Handler::Counter { state_bytes, timer } => {
             let mut stage = own_plugin(COUNTER)?;
@@ -51,6 +57,12 @@ pub fn write_project(
             "plugin = \"builtin:nlu\"\nsettings.intents = \"${file:intents.toml}\"\n".into()
         }
     };
+    if workload.fail_every > 0 {
+        writeln!(stage, "retry.base = '1ms'")?;
+    }
+    if let Some(workers) = workload.workers {
+        writeln!(config, "[runtime]\nworkers = {workers}")?;
+    }
     if workload.wait_ms > 0 && workload.sessions > DEFAULT_CONCURRENCY {
         writeln!(stage, "concurrency = {}", workload.sessions)?;
     }

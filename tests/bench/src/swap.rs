@@ -2,19 +2,18 @@
 //! comes, and how long outputs stop around that.
 
 use std::fs;
-use std::path::Path;
+
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tempfile::TempDir;
+
 use wasmill::topics::kafka::{Scan, Scanned};
-use wasmill_cluster::{Process, Signal};
 
 use crate::bench::Bench;
 use crate::load::{self, Chat, SECOND_US, now_us, sleep_until};
 use crate::peer;
-use crate::workload::{PARTITIONS, PLAIN, Workload};
+use crate::workload::{PLAIN, Workload};
 
 pub const NAME: &str = "swap";
 
@@ -37,8 +36,11 @@ struct Arrival {
 pub fn run(bench: &mut Bench, scale: f64) -> Result<()> {
     let swaps = ((SWAPS * scale) as u64).max(1);
     let (input, output) = (bench.new_topic("input")?, bench.new_topic("output")?);
-    let folder = TempDir::with_prefix("wasmill-bench-")?;
-    let mut wasmill = start(bench, folder.path(), &input, &output)?;
+    let config = format!(
+        "[[pipeline]]\nname = {output:?}\ninput = {input:?}\noutput = {output:?}\n\
+         [[pipeline.stage]]\nname = \"stamp\"\nplugin = \"stage.wasm\"\n"
+    );
+    let mut wasmill = peer::run_config(bench, &config, &plugin(0)?)?;
 
     let start_us = now_us();
     let records = (WARM_UP_US + swaps * PERIOD_US) * RATE / SECOND_US;
@@ -54,7 +56,7 @@ pub fn run(bench: &mut Bench, scale: f64) -> Result<()> {
                 let plugin = plugin(version)?;
                 sleep_until(start_us + WARM_UP_US + (version - 1) * PERIOD_US);
                 let at_us = now_us();
-                fs::write(folder.path().join("stage.wasm"), plugin)?;
+                fs::write(wasmill.folder().join("stage.wasm"), plugin)?;
                 Ok(at_us)
             };
             (1..=swaps).map(write).collect::<Result<Vec<_>>>()
@@ -64,24 +66,14 @@ pub fn run(bench: &mut Bench, scale: f64) -> Result<()> {
         let writes_us = swapper
             .join()
             .map_err(|_| anyhow!("the swapper panicked"))??;
-        let log = || fs::read_to_string(folder.path().join("log")).unwrap_or_default();
-        anyhow::Ok((arrivals.with_context(log)?, writes_us))
+
+        anyhow::Ok((arrivals.with_context(|| wasmill.log())?, writes_us))
     })?;
-    wasmill.signal(Signal::Terminate)?;
-    wasmill.wait(Duration::from_secs(30))?;
+    wasmill.stop()?;
     [input, output]
         .iter()
         .try_for_each(|topic| bench.delete_topic(topic))?;
     report(&arrivals, &writes_us)
-}
-
-fn start(bench: &Bench, folder: &Path, input: &str, output: &str) -> Result<Process> {
-    let config = format!(
-        "[[pipeline]]\nname = {output:?}\ninput = {input:?}\noutput = {output:?}\n\
-         [[pipeline.stage]]\nname = \"stamp\"\nplugin = \"stage.wasm\"\n"
-    );
-    fs::write(folder.join("stage.wasm"), plugin(0)?)?;
-    peer::run_config(bench, folder, &config)
 }
 
 /// Its field is named `v` and six digits.
@@ -98,7 +90,7 @@ fn plugin(version: u64) -> Result<Vec<u8>> {
 
 /// Fails on a record that is repeated, out of order, after a gap, or from an older version.
 fn read(bench: &Bench, workload: &Workload, topic: &str) -> Result<Vec<Arrival>> {
-    let starts = (0..PARTITIONS).map(|partition| (partition, 0));
+    let starts = (0..PLAIN.partitions).map(|partition| (partition, 0));
     let mut scan = Scan::new(&bench.cluster.settings.fetcher("checker"), topic, starts)?;
     let (mut sessions, mut arrivals) = (vec![(0, 0); workload.sessions as usize], Vec::new());
     while (arrivals.len() as u64) < workload.records() {

@@ -40,7 +40,7 @@ pub fn start_cluster() -> Result<Cluster> {
     Cluster::start(options)
 }
 
-fn wait_until(what: &str, mut condition: impl FnMut() -> Result<bool>) -> Result<()> {
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
     while !condition()? {
         ensure!(began.elapsed() < PATIENCE, "gave up waiting for {what}");

@@ -17,7 +17,8 @@ use crate::sender::Sender;
 use crate::{Findings, wait_until};
 
 const SESSIONS: usize = 500;
-const CUT_ONE_SEND_IN: u64 = 1_000;
+/// Clients batch their sends, so cuts are counted by the order.
+const ORDERS_PER_CUT: usize = 1_000;
 const EVERY: Every = Every {
     delivery: 1,
     timer: 1_000_000,
@@ -114,11 +115,15 @@ impl Orders {
             settled.with_context(|| worker.last_words())
         };
         let cut_before = cluster.network.cut_sends();
-        cluster.network.cut_one_send_in(CUT_ONE_SEND_IN);
+
         place(0..1)?;
         settle(worker, 1)?;
         for kill in 0..self.kills {
             let seqs = 1 + kill * step..1 + (kill + 1) * step;
+            let cuts = ((kill + 1) * step * SESSIONS).div_ceil(ORDERS_PER_CUT) as u64;
+            cluster
+                .network
+                .cut_next_sends((cut_before + cuts).saturating_sub(cluster.network.cut_sends()));
             place(seqs.clone())?;
             sleep(Duration::from_millis(random.u64(..400)));
             if kill == self.kills / 2 {
@@ -136,7 +141,7 @@ impl Orders {
             let ledger = points.ledger.lock();
             Ok((0..SESSIONS).all(|session| ledger.awarded.contains_key(&(session, placed - 1))))
         })?;
-        cluster.network.cut_one_send_in(0);
+        cluster.network.cut_next_sends(0);
         cluster.broker(0).restart()?;
         eprintln!(
             "{} orders, with {} sends to Kafka cut",

@@ -18,11 +18,19 @@ const INSTALL_MAVEN: &str = "Kafka's jars are fetched by Maven (on Debian: apt-g
 
 /// The folder of Kafka's jars, which the first call fetches into the user's cache.
 pub fn jars() -> Result<PathBuf> {
+    dependencies(
+        &format!("kafka-{KAFKA_VERSION}"),
+        include_str!("../pom.xml"),
+    )
+}
+
+/// The folder `name` in the user's cache, with the jars that `pom` lists.
+pub fn dependencies(name: &str, pom: &str) -> Result<PathBuf> {
     require("java", INSTALL_JAVA)?;
     let cache = cache_folder()?;
-    let jars = cache.join(format!("kafka-{KAFKA_VERSION}"));
+    let jars = cache.join(name);
     if !jars.is_dir() {
-        fetch(&cache, &jars)?;
+        fetch(pom, &cache, &jars)?;
     }
     Ok(jars)
 }
@@ -49,12 +57,12 @@ pub(crate) fn keytool() -> Result<Command> {
     Ok(Command::new("keytool"))
 }
 
-fn fetch(cache: &Path, jars: &Path) -> Result<()> {
+fn fetch(pom: &str, cache: &Path, jars: &Path) -> Result<()> {
     require("mvn", INSTALL_MAVEN)?;
-    eprintln!("Fetching Kafka {KAFKA_VERSION} into {}", jars.display());
+    eprintln!("Fetching jars into {}", jars.display());
     fs::create_dir_all(cache).with_context(|| format!("cannot create {}", cache.display()))?;
     let staging = TempDir::new_in(cache)?;
-    fs::write(staging.path().join("pom.xml"), include_str!("../pom.xml"))?;
+    fs::write(staging.path().join("pom.xml"), pom)?;
     output_of(
         Command::new("mvn")
             .args(["--batch-mode", "--quiet", "dependency:copy-dependencies"])
@@ -62,11 +70,11 @@ fn fetch(cache: &Path, jars: &Path) -> Result<()> {
             .arg(format!("-Dkafka.version={KAFKA_VERSION}"))
             .current_dir(&staging),
     )
-    .context("cannot fetch Kafka's jars")?;
+    .context("cannot fetch the jars")?;
 
     // The rename means that nobody sees half of the jars. It fails if another process won the race.
     match fs::rename(staging.path().join("jars"), jars) {
-        Err(error) if !jars.is_dir() => Err(error).context("cannot store Kafka's jars"),
+        Err(error) if !jars.is_dir() => Err(error).context("cannot store the jars"),
         _ => Ok(()),
     }
 }

@@ -17,7 +17,7 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 pub use broker::Broker;
-pub use java::{KAFKA_VERSION, cache_folder, jars, tool};
+pub use java::{KAFKA_VERSION, cache_folder, dependencies, jars, tool};
 pub use options::Options;
 pub use port::free_port;
 pub use postgres::Postgres;

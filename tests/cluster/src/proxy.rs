@@ -8,6 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 
 const PRODUCE: [u8; 2] = [0, 0];
+/// Lets some through between two cuts, so that these meet all steps of a transaction.
+const CUT_SPACING: u64 = 3;
 
 /// The connections of all of a cluster's proxies.
 #[derive(Default)]
@@ -15,7 +17,7 @@ pub struct Network {
     clients: Mutex<HashMap<u64, TcpStream>>,
     connections: AtomicU64,
     sends: AtomicU64,
-    cut_every: AtomicU64,
+    cuts_due: AtomicU64,
     cut_sends: AtomicU64,
 }
 
@@ -26,10 +28,10 @@ impl Network {
         }
     }
 
-    /// From now on, one in so many produce requests ends its connection: by turns before the broker
-    /// has it, and before its answer gets back. 0 cuts none.
-    pub fn cut_one_send_in(&self, count: u64) {
-        self.cut_every.store(count, Relaxed);
+    /// So many of the next produce requests end their connections: by turns before the broker has
+    /// the request, and before its answer gets back.
+    pub fn cut_next_sends(&self, count: u64) {
+        self.cuts_due.store(count, Relaxed);
     }
 
     pub fn cut_sends(&self) -> u64 {
@@ -84,8 +86,11 @@ impl Network {
                 .take(u32::from_be_bytes(length).into())
                 .read_to_end(&mut frame)?;
             if frame[4..].starts_with(&PRODUCE)
-                && (self.sends.fetch_add(1, Relaxed) + 1)
-                    .is_multiple_of(self.cut_every.load(Relaxed))
+                && self.sends.fetch_add(1, Relaxed).is_multiple_of(CUT_SPACING)
+                && self
+                    .cuts_due
+                    .try_update(Relaxed, Relaxed, |due| due.checked_sub(1))
+                    .is_ok()
             {
                 client.shutdown(Shutdown::Both)?;
                 let arrives = self.cut_sends.fetch_add(1, Relaxed).is_multiple_of(2);

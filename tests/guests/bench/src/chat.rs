@@ -10,7 +10,7 @@ use wasmill_sdk::{Message, Result};
 pub struct Chat<'a> {
     #[serde(borrow)]
     session: Cow<'a, str>,
-    seq: u64,
+    pub seq: u64,
     sent: u64,
     #[serde(borrow)]
     text: Cow<'a, str>,

@@ -4,18 +4,24 @@ mod chat;
 
 use chat::Chat;
 use serde::Deserialize;
-use wasmill_sdk::{Message, Output, Result};
+use wasmill_sdk::{Failure, Message, Output, Result};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
     wait_ms: u64,
+    /// One first attempt in so many fails. 0 for none.
+    fail_every: u64,
 }
 
 wasmill_sdk::stage!(measure);
 
 fn measure(message: &Message, settings: &Settings) -> Result<Output> {
-    Output::json(&Chat::measure(message, settings.wait_ms)?)
+    let chat = Chat::measure(message, settings.wait_ms)?;
+    if chat.seq.checked_rem(settings.fail_every) == Some(0) && message.attempt() == 1 {
+        return Err(Failure::transient("a first attempt"));
+    }
+    Output::json(&chat)
 }
 
 #[cfg(test)]
