@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 /// 2030-01-01T00:00:00Z.
 const SIMULATION_START_MS: i64 = 1_893_456_000_000;
@@ -27,6 +27,15 @@ pub fn now_ms() -> i64 {
 /// simulated one takes no time, and so a repeating timer does not drift in a test.
 pub fn alarm_ms() -> i64 {
     now_ms() + i64::from(is_simulated())
+}
+
+/// Tokio rounds a deadline up to a millisecond, and then the time left until it. This saves one of the two.
+pub async fn sleep_closely(wait: Duration) {
+    let began = Instant::now();
+    sleep(wait.saturating_sub(Duration::from_millis(1))).await;
+    while began.elapsed() < wait {
+        sleep(Duration::from_nanos(1)).await;
+    }
 }
 
 /// Moves this process's clock forward. Only for runs that never touch Kafka.

@@ -8,6 +8,8 @@ pub mod cli;
 mod clock;
 pub mod config;
 mod engine;
+#[cfg(test)]
+mod fuzz;
 mod ingest;
 mod limits;
 mod metrics;

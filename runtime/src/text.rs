@@ -78,4 +78,13 @@ mod tests {
         assert_eq!(shortened("éééé", 6), "é…");
         assert_eq!(shortened("éééé", 8), "éééé");
     }
+
+    #[test]
+    fn a_byte_order_mark_and_crlf_never_change_a_line() {
+        let fragments: [&[u8]; 7] = [b"a", b" ", b"\t", b"\r", b"\0", b"\xc3", b"\xa9"];
+        for bytes in crate::fuzz::mixtures(&fragments) {
+            let saved = [b"\xef\xbb\xbf", &bytes[..], b"\r\n"].concat();
+            assert_eq!(line(&saved), line(&bytes), "{bytes:?}");
+        }
+    }
 }

@@ -35,6 +35,15 @@ impl<T> Lanes<T> {
         }
     }
 
+    pub fn is_live(&self, lane: LaneId) -> bool {
+        self.behind_head.contains_key(&lane)
+    }
+
+    /// For a head that was started without being pushed. The lane waits until [`Self::finish`].
+    pub fn occupy(&mut self, lane: LaneId) {
+        self.behind_head.entry(lane).or_default();
+    }
+
     pub fn has_ready(&self) -> bool {
         !self.ready.is_empty()
     }

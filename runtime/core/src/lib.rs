@@ -11,6 +11,7 @@ pub mod lanes;
 pub mod message;
 mod offset_set;
 pub mod outbox;
+pub mod pack;
 pub mod progress;
 pub mod rechain;
 pub mod retry;

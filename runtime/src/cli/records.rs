@@ -166,3 +166,40 @@ impl Spill for Printer {
         self.out.flush()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_bytes_are_read_back_as_they_were_shown() {
+        let fragments: [&[u8]; 7] = [b"a", b"\"", b"\\", b"\n", b"\0", b"\xc3", b"\xa9"];
+        for bytes in crate::fuzz::mixtures(&fragments) {
+            let shown = show(&bytes);
+            let line =
+                serde_json::json!({"key": shown, "value": shown, "headers": [[shown, null]]})
+                    .to_string();
+            let expected = Message {
+                key: Some(bytes[..].into()),
+                value: Some(bytes.clone()),
+                headers: vec![Header {
+                    name: bytes.clone(),
+                    value: None,
+                }],
+                timestamp_ms: None,
+            };
+            assert_eq!(parse(&line).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn other_json_is_refused_with_the_right_form() {
+        let names = ["key", "value", "headers", "base64", "other"];
+        for value in crate::fuzz::cases(|random| crate::fuzz::json(random, &names, 3)) {
+            match parse(&value.to_string()) {
+                Ok(_) => assert!(value.get("other").is_none(), "{value}"),
+                Err(error) => assert!(error.to_string().contains("help: write"), "{value}"),
+            }
+        }
+    }
+}

@@ -55,4 +55,13 @@ mod tests {
             assert!(bad.parse::<JsonPointer>().is_err(), "{bad}");
         }
     }
+
+    #[test]
+    fn whatever_is_read_is_shown_as_it_was_written() {
+        for text in crate::fuzz::texts(&["/", "~", "0", "1", "~0", "é"]) {
+            if let Ok(pointer) = text.parse::<JsonPointer>() {
+                assert_eq!(pointer.to_string(), text);
+            }
+        }
+    }
 }

@@ -11,7 +11,7 @@ use super::catch_up::Landing;
 use super::chain::Chain;
 use super::effects::{Effects, Step};
 use super::version::StagePlan;
-use crate::clock::now_ms;
+use crate::clock::{now_ms, sleep_closely};
 use crate::metrics::{Counted, Ending};
 use crate::sandbox::{Call, Failure, Instance, Need, Origin, Outcome, Pool};
 
@@ -151,7 +151,7 @@ impl Chain {
             };
             let action = canary.map_or("retrying", |_| "retrying on the canary");
             self.note_retry(stage, step, action, failure, wait);
-            Box::pin(self.assignment.unless_drained(tokio::time::sleep(wait))).await?;
+            Box::pin(self.assignment.unless_drained(sleep_closely(wait))).await?;
         }
     }
 

@@ -3,7 +3,9 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
+use tokio::time::Instant;
 use wasmill_core::dead_letter::Order;
 use wasmill_core::message::Key;
 use wasmill_core::routing::LaneId;
@@ -28,6 +30,7 @@ pub struct Job {
     pub lane: LaneId,
     /// What the job takes of its partition's buffer.
     pub charge: usize,
+    pub read_at: Instant,
 }
 
 pub enum Work {
@@ -87,7 +90,8 @@ pub struct Chain {
 
 /// Each step returns `None` to abandon the job to the partition's next owner, with nothing kept.
 impl Chain {
-    pub async fn run(self: Rc<Self>, job: Job) -> Option<Ended> {
+    /// `queued` is how long the job has waited to start.
+    pub async fn run(self: Rc<Self>, job: Job, queued: Duration) -> Option<Ended> {
         let mut effects = Effects::new(self.latest(), &self.assignment.growth, job.charge);
         let offset = match job.work {
             Work::Record {
@@ -157,7 +161,7 @@ impl Chain {
             self.recent.borrow_mut().put(&key, entry.value.clone());
             finished.push_change(key, entry);
         });
-        finished.push(offset, &mut effects.writes);
+        finished.push(offset, queued, &mut effects.writes);
         Some(Ended {
             lane: job.lane,
             charge: job.charge,

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::UnboundedReceiver;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 use wasmill_core::retry::RetryPolicy;
 
 use super::assignment::{Assignment, DrainTicket};
 use super::plan::Plan;
 use super::round::{Finished, Part};
+use crate::limits::UNCOMMITTED_BYTES;
 use crate::throttle::Throttle;
 use crate::topics::{CommitError, Destinations, Sink};
 
@@ -35,6 +36,9 @@ pub struct CommitLoop<Out> {
     inbox: UnboundedReceiver<ToCommit>,
     parts: Vec<Part>,
     tickets: Vec<Arc<DrainTicket>>,
+    last_round: Instant,
+    /// How long after that the next may begin, given all that has been gathered.
+    patience: Duration,
     failure_log: Throttle,
 }
 
@@ -46,6 +50,8 @@ impl<Out: Sink> CommitLoop<Out> {
             inbox,
             parts: Vec::new(),
             tickets: Vec::new(),
+            last_round: Instant::now(),
+            patience: Duration::ZERO,
             failure_log: Throttle::new(),
         }
     }
@@ -55,7 +61,9 @@ impl<Out: Sink> CommitLoop<Out> {
         let mut failures = 0;
         loop {
             if failures == 0 {
+                self.patience = self.sink.longest_round();
                 self.wait_for_work().await;
+                self.linger().await;
             } else {
                 sleep(RETRY.back_off(failures, fastrand::f64())).await;
             }
@@ -86,6 +94,7 @@ impl<Out: Sink> CommitLoop<Out> {
     /// Commits the parts that are due, if any, and settles them.
     async fn transact(&mut self) -> Result<(), CommitError> {
         let began = Instant::now();
+        self.last_round = began;
         // Membership first, assignments second. The broker fences by generation, not by partition,
         // so a newer membership would let through the work of a partition that has moved on.
         let membership = self.sink.membership();
@@ -119,6 +128,7 @@ impl<Out: Sink> CommitLoop<Out> {
             biased;
             Some(item) = self.inbox.recv() => self.gather(item),
             () = self.plan.lease.wanted() => {
+                self.patience = Duration::ZERO;
                 // Any one offset will do, since the broker fences the member as a whole.
                 let live = self.parts.iter_mut().find(|part| !part.assignment.is_released());
                 if let Some(part) = live.filter(|_| !self.plan.lease.is_held()) {
@@ -128,7 +138,24 @@ impl<Out: Sink> CommitLoop<Out> {
         }
     }
 
+    /// A backlog goes faster in fewer transactions. No job is kept waiting for one for longer than
+    /// it waited to start, so a pipeline that keeps up commits at once.
+    async fn linger(&mut self) {
+        while self.plan.uncommitted.level() < UNCOMMITTED_BYTES / 2
+            && self.last_round.elapsed() < self.patience
+        {
+            match timeout_at(self.last_round + self.patience, self.inbox.recv()).await {
+                Ok(Some(item)) => self.gather(item),
+                _ => return,
+            }
+        }
+    }
+
     fn gather(&mut self, item: ToCommit) {
+        self.patience = match &item {
+            ToCommit::Finished(_, finished) => self.patience.min(finished.queued),
+            _ => Duration::ZERO,
+        };
         let (assignment, finished) = match item {
             ToCommit::Ticket(ticket) => {
                 for part in &mut self.parts {

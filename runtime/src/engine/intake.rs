@@ -8,6 +8,7 @@ use wasmill_core::message::Key;
 use wasmill_core::routing::{LaneId, Router};
 use wasmill_core::state::StateKey;
 
+use super::arrivals::{Batch, Label};
 use super::assignment::Assignment;
 use super::chain::{Job, Work};
 use super::plan::Plan;
@@ -25,7 +26,7 @@ pub struct Intake<'a> {
     router: &'a Router,
     assignment: &'a Arc<Assignment>,
     workers: &'a [UnboundedSender<Mail>],
-    batches: Vec<Vec<Job>>,
+    batches: Vec<Batch>,
     room: usize,
     charged: usize,
     /// Records that had finished before, and are only passed over.
@@ -77,10 +78,16 @@ impl<'a> Intake<'a> {
             Err(_) => self.lane(None),
         };
         self.records += 1;
-        self.push(
-            lane,
-            record.message.footprint(),
-            Work::Record { record, session },
+        let Record { offset, message } = record;
+        let charge = self.charge(message.footprint());
+        self.batch(lane).records.push(
+            Label {
+                offset,
+                session,
+                lane,
+                charge,
+            },
+            message,
         );
     }
 
@@ -130,17 +137,17 @@ impl<'a> Intake<'a> {
     pub fn send(self) -> bool {
         if self.has_jobs() {
             self.assignment.buffer.add(self.charged);
-            self.plan.in_inboxes.add(self.records + self.wakes);
+            self.plan.arriving.add(self.records + self.wakes);
             self.plan.metrics.read.add(self.records);
         }
-        for (worker, jobs) in self
+        for (worker, batch) in self
             .workers
             .iter()
             .zip(self.batches)
-            .filter(|(_, jobs)| !jobs.is_empty())
+            .filter(|(_, batch)| batch.len() > 0)
         {
             // A worker ends only by a panic, which is already stopping the process.
-            drop(worker.send(Mail::Jobs(self.assignment.clone(), jobs)));
+            drop(worker.send(Mail::Jobs(self.assignment.clone(), batch)));
         }
         self.skipped + self.records + self.wakes > 0
     }
@@ -150,9 +157,28 @@ impl<'a> Intake<'a> {
     }
 
     fn push(&mut self, lane: LaneId, bytes: usize, work: Work) {
+        let charge = self.charge(bytes);
+        let Batch {
+            others, read_at, ..
+        } = self.batch(lane);
+        others.push_back(Job {
+            work,
+            lane,
+            charge,
+            read_at: *read_at,
+        });
+    }
+
+    fn charge(&mut self, bytes: usize) -> usize {
         let charge = bytes.max(self.plan.pipeline.buffer.div_ceil(PARTITION_RECORDS));
         self.charged += charge;
-        self.batches.resize_with(self.workers.len(), Vec::new);
-        self.batches[self.router.worker(lane)].push(Job { work, lane, charge });
+        charge
+    }
+
+    fn batch(&mut self, lane: LaneId) -> &mut Batch {
+        if self.batches.is_empty() {
+            self.batches.resize_with(self.workers.len(), Batch::begin);
+        }
+        &mut self.batches[self.router.worker(lane)]
     }
 }

@@ -8,6 +8,7 @@
 
 mod activity;
 mod alarm;
+mod arrivals;
 mod assignment;
 mod attempt;
 mod canary;
@@ -22,6 +23,7 @@ mod intake;
 mod lease;
 mod outputs;
 mod overview;
+mod parked;
 mod plan;
 mod reader;
 mod recent;

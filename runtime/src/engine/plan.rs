@@ -27,7 +27,7 @@ use crate::traces::Tracer;
 
 /// Records on their way to each worker. Enough to keep it busy, and few enough that buffers fill
 /// only when lanes wait, not when workers are the bottleneck.
-const INBOX_RECORDS: usize = 4_096;
+const ARRIVING_JOBS: usize = 4_096;
 
 /// What the reader owns.
 #[derive(Clone, Default)]
@@ -56,8 +56,8 @@ pub struct Plan {
     pub tracer: Option<&'static Tracer>,
     pub stuck_log: Throttle,
     pub lease: Lease,
-    /// Records that workers have yet to take from their inboxes.
-    pub in_inboxes: Gauge,
+    /// Jobs that have been read, and have neither started nor joined a lane.
+    pub arriving: Gauge,
     /// Bytes of finished work that the commit loop holds.
     pub uncommitted: Gauge,
     /// Calls that are waiting for an instance.
@@ -104,7 +104,7 @@ impl Plan {
             tracer: Tracer::running(),
             stuck_log: Throttle::new(),
             lease: Lease::new(),
-            in_inboxes: Gauge::new(INBOX_RECORDS * config.runtime.workers),
+            arriving: Gauge::new(ARRIVING_JOBS * config.runtime.workers),
             uncommitted: Gauge::new(limits::UNCOMMITTED_BYTES),
             waiting_calls: AtomicUsize::new(0),
             reader_bell: Arc::default(),

@@ -267,7 +267,7 @@ impl<In: Source> Reader<In> {
                 self.source.find_end(partition);
             }
             let mut intake = Intake::new(&self.plan, &self.router, assignment, &self.workers);
-            if !intake.has_room() || assignment.is_draining() || self.plan.in_inboxes.room() == 0 {
+            if !intake.has_room() || assignment.is_draining() || self.plan.arriving.room() == 0 {
                 continue;
             }
             let mut progress = assignment.progress.lock();

@@ -2,43 +2,54 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use wasmill_core::checkpoint::{Checkpoint, Lineage};
 use wasmill_core::message::Key;
+use wasmill_core::pack::Pack;
 use wasmill_core::state::{Anchor, StateKey};
 
 use super::assignment::Assignment;
 use super::effects::Writes;
 use super::plan::Plan;
 use crate::state::{Changes, Entry, SyncPoint, footprint};
-use crate::topics::{PartitionCommit, TopicSlot, Write};
+use crate::topics::{Address, PartitionCommit, TopicSlot, Write};
 
 /// What a finished job counts for even with no writes, so that their number is bounded too.
 const JOB_BYTES: usize = 64;
+/// The most jobs that room is made for before they have finished.
+const ROOM_AHEAD: usize = 256;
 
 /// Jobs of one assignment, in the order in which they finished, with all that they caused.
 #[derive(Default)]
 pub struct Finished {
     pub offsets: Vec<i64>,
     wakes: usize,
-    writes: Vec<Write>,
+    writes: Pack<Address>,
     changes: Vec<(Key, Entry)>,
     pub bytes: usize,
+    /// The shortest time for which one of them waited to start.
+    pub queued: Duration,
 }
 
 impl Finished {
     /// Only a record of the input has an offset.
-    pub fn push(&mut self, offset: Option<i64>, writes: &mut Writes) {
+    pub fn push(&mut self, offset: Option<i64>, queued: Duration, writes: &mut Writes) {
+        let is_first = self.offsets.is_empty() && self.wakes == 0;
+        self.queued = if is_first {
+            queued
+        } else {
+            queued.min(self.queued)
+        };
         match offset {
             Some(offset) => self.offsets.push(offset),
             None => self.wakes += 1,
         }
-        self.bytes += JOB_BYTES
-            + writes
-                .iter()
-                .map(|write| write.message.footprint())
-                .sum::<usize>();
-        self.writes.extend(writes.drain(..));
+        self.bytes += JOB_BYTES;
+        for Write { topic, message, id } in writes.drain(..) {
+            self.bytes += message.footprint();
+            self.writes.push((topic, id), message);
+        }
     }
 
     pub fn push_change(&mut self, key: Key, entry: Entry) {
@@ -49,12 +60,12 @@ impl Finished {
     /// Leaves room for about as much again. `None` if nothing has finished.
     pub fn take(&mut self) -> Option<Self> {
         fn like<T>(old: &[T]) -> Vec<T> {
-            Vec::with_capacity(old.len().min(256))
+            Vec::with_capacity(old.len().min(ROOM_AHEAD))
         }
         (self.bytes > 0).then(|| {
             let next = Self {
                 offsets: like(&self.offsets),
-                writes: like(&self.writes),
+                writes: self.writes.successor(ROOM_AHEAD),
                 changes: like(&self.changes),
                 ..Self::default()
             };
@@ -71,7 +82,7 @@ pub struct Part {
     pub bytes: usize,
     records: usize,
     wakes: usize,
-    writes: Vec<Vec<Write>>,
+    writes: Vec<Pack<Address>>,
     /// Only a key's last change in a round is written.
     changes: Changes,
     /// Once it does, every commit carries an anchor.
@@ -158,7 +169,7 @@ impl Part {
         self.assignment.in_round.subtract(self.records);
         let (mut outputs, mut dead_letters) = (0, 0);
         for writes in self.writes.drain(..) {
-            for Write { topic, .. } in &writes {
+            for ((topic, _), _) in writes.iter() {
                 outputs += usize::from(topic.is_output());
                 dead_letters += usize::from(*topic == TopicSlot::DEAD_LETTERS);
             }

@@ -210,4 +210,34 @@ mod tests {
         );
         assert_eq!(find(&json, "/s").unwrap(), "1");
     }
+
+    #[test]
+    fn any_pointer_into_any_json_finds_what_a_whole_parse_does() {
+        const NAMES: [&str; 4] = ["a", "0", "1", "~/"];
+        let cases = crate::fuzz::cases(|random| {
+            let pointer: String = (0..random.usize(1..4))
+                .map(|_| ["/a", "/0", "/1", "/~0~1"][random.usize(..4)])
+                .collect();
+            (
+                crate::fuzz::json(random, &NAMES, 3),
+                pointer,
+                random.usize(..),
+            )
+        });
+        let mut sessions = 0;
+        for (value, pointer, cut) in cases {
+            let expected = match value.pointer(&pointer) {
+                Some(serde_json::Value::String(text)) if !text.is_empty() => Some(text.clone()),
+                other => other
+                    .and_then(|found| found.as_i64())
+                    .map(|number| number.to_string()),
+            };
+            sessions += usize::from(expected.is_some());
+            let text = value.to_string();
+            assert_eq!(find(&text, &pointer).ok(), expected, "{pointer} in {text}");
+            let cut_short = &text.as_bytes()[..cut % text.len()];
+            assert!(json_session(cut_short, &pointer.parse().unwrap()).is_err());
+        }
+        assert!(sessions > 100);
+    }
 }

@@ -9,8 +9,8 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::yield_now;
 use tokio::time::{Instant, sleep};
 
+use super::arrivals::Batch;
 use super::assignment::{Assignment, DrainTicket};
-use super::chain::Job;
 use super::plan::Plan;
 use super::share::Share;
 use super::survey::Enquiry;
@@ -18,16 +18,16 @@ use crate::limits::RECENT_STATE_BYTES;
 
 /// How long records are started before finished ones are handed over and timers are served.
 const SLICE: Duration = Duration::from_millis(1);
-/// How long a busy worker may leave its inbox, and so how long a new session waits for a turn.
-const MAIL_INTERVAL: Duration = Duration::from_millis(10);
-/// Jobs that a busy worker then takes: enough to read past a slow session, and fewer than quick
-/// stages finish meanwhile.
-const BUSY_INTAKE: usize = 256;
+/// How often arrivals are made to join their lanes, and so how long a new session waits for a turn.
+const READ_AHEAD_INTERVAL: Duration = Duration::from_millis(10);
+/// How many then have: enough to read past a slow session, and fewer than quick stages finish
+/// meanwhile. The rest hold the reader back, which keeps lanes short when CPU is the limit.
+const READ_AHEAD_JOBS: usize = 256;
 /// How often a worker that may start nothing looks again.
 const HELD_BACK_INTERVAL: Duration = Duration::from_millis(2);
 
 pub enum Mail {
-    Jobs(Arc<Assignment>, Vec<Job>),
+    Jobs(Arc<Assignment>, Batch),
     /// Start no more records, and pass the ticket on when those under way have ended.
     Drain(Arc<Assignment>, Arc<DrainTicket>),
     /// End those under way now.
@@ -38,7 +38,6 @@ pub struct Worker {
     index: usize,
     plan: Arc<Plan>,
     inbox: UnboundedReceiver<Mail>,
-    /// Apart from the mail, which a busy worker leaves waiting.
     enquiries: UnboundedReceiver<Enquiry>,
     shares: Vec<Share>,
     /// The share whose turn it is to start records.
@@ -63,25 +62,20 @@ impl Worker {
     }
 
     pub async fn run(mut self) {
-        let mut mail_read = Instant::now();
+        let mut last_read_ahead = Instant::now();
         loop {
-            // Mail that waits holds the reader back, which keeps lanes short when CPU is the limit.
-            let is_busy = self.can_start();
-            if !is_busy || mail_read.elapsed() >= MAIL_INTERVAL {
-                let mut jobs = 0;
-                while let Some(mail) = (!is_busy || jobs < BUSY_INTAKE)
-                    .then(|| self.inbox.try_recv().ok())
-                    .flatten()
-                {
-                    if let Mail::Jobs(_, batch) = &mail {
-                        jobs += batch.len();
-                    }
-                    self.open(mail);
-                }
+            while let Ok(mail) = self.inbox.try_recv() {
+                self.open(mail);
+            }
+            if last_read_ahead.elapsed() >= READ_AHEAD_INTERVAL {
+                let least = READ_AHEAD_JOBS.div_ceil(self.shares.len().max(1));
+                self.shares
+                    .iter_mut()
+                    .for_each(|share| share.read_ahead(least));
                 while let Ok(enquiry) = self.enquiries.try_recv() {
                     self.answer(enquiry);
                 }
-                mail_read = Instant::now();
+                last_read_ahead = Instant::now();
             }
             self.start_records();
             poll_fn(|cx| Poll::Ready(resume_parked(&mut self.shares, cx))).await;
@@ -121,10 +115,7 @@ impl Worker {
             .iter()
             .position(|share| share.belongs_to(assignment));
         match (mail, position) {
-            (Mail::Jobs(assignment, jobs), _) => {
-                if self.plan.in_inboxes.subtract(jobs.len()) {
-                    self.plan.reader_bell.notify_one();
-                }
+            (Mail::Jobs(assignment, batch), _) => {
                 let share = match position {
                     Some(position) => &mut self.shares[position],
                     None => {
@@ -132,7 +123,7 @@ impl Worker {
                             .push_mut(Share::new(self.index, self.plan.clone(), assignment))
                     }
                 };
-                share.push(jobs);
+                share.push(batch);
             }
             (Mail::Drain(_, ticket), Some(position)) => self.shares[position].drain(ticket),
             (Mail::Cancel(_), Some(position)) => self.shares.swap_remove(position).cancel(),
@@ -140,9 +131,9 @@ impl Worker {
         }
     }
 
-    fn answer(&self, Enquiry { mut survey, answer }: Enquiry) {
+    fn answer(&mut self, Enquiry { mut survey, answer }: Enquiry) {
         self.shares
-            .iter()
+            .iter_mut()
             .for_each(|share| share.describe(&mut survey));
         drop(answer.send(survey));
     }

@@ -4,6 +4,7 @@ mod budget;
 mod cache;
 mod call;
 mod command;
+mod epochs;
 mod host;
 mod instance;
 mod limiter;
@@ -54,7 +55,7 @@ pub struct Sandbox {
 impl Sandbox {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
         let sandbox = Self::without_threads(config)?;
-        time_slice::start_ticking(sandbox.linker.engine())?;
+        epochs::start_ticking(sandbox.linker.engine())?;
         sandbox.budget.start_sweeping()?;
         Ok(sandbox)
     }

@@ -5,17 +5,16 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::Poll;
-use std::thread;
 use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tokio::time::{Instant, Sleep, sleep};
-use wasmtime::{Engine, UpdateDeadline};
+use wasmtime::UpdateDeadline;
 
+use super::epochs::{TICK, keep_ticking};
 use crate::clock;
 use crate::upstream::Timing;
 
-const TICK: Duration = Duration::from_millis(5);
 /// The first tick may come at once, so two are needed for a short call never to be interrupted.
 pub const FIRST_SLICE_TICKS: u64 = 2;
 
@@ -24,40 +23,38 @@ thread_local! {
     static TURNSTILE: Arc<Mutex<()>> = Arc::default();
 }
 
-pub fn start_ticking(engine: &Engine) -> std::io::Result<()> {
-    let engine = engine.weak();
-    thread::Builder::new()
-        .name("epochs".into())
-        .spawn(move || {
-            while engine.upgrade().inspect(Engine::increment_epoch).is_some() {
-                thread::sleep(TICK);
-            }
-        })?;
-    Ok(())
-}
-
 /// Knows whether an instance's call is interrupted, and so waiting through no fault of its own.
 #[derive(Clone, Default)]
 pub struct CallClock {
-    interrupted: Arc<AtomicBool>,
+    flags: Arc<Flags>,
     pub requests: Arc<Timing>,
+}
+
+#[derive(Default)]
+struct Flags {
+    interrupted: AtomicBool,
+    /// Set when the call goes on after a wait of its own, during which its slice ran out unused.
+    has_waited: AtomicBool,
 }
 
 impl CallClock {
     pub fn is_interrupted(&self) -> bool {
-        self.interrupted.load(Relaxed)
+        self.flags.interrupted.load(Relaxed)
     }
 
     /// Suspends the guest until the worker has done its other work.
     pub fn interrupt(&self) -> UpdateDeadline {
-        let (interrupted, turnstile) = (self.interrupted.clone(), TURNSTILE.with(Arc::clone));
+        if self.flags.has_waited.swap(false, Relaxed) {
+            return UpdateDeadline::Continue(FIRST_SLICE_TICKS);
+        }
+        let (flags, turnstile) = (self.flags.clone(), TURNSTILE.with(Arc::clone));
         UpdateDeadline::YieldCustom(
             1,
             Box::pin(async move {
-                interrupted.store(true, Relaxed);
+                flags.interrupted.store(true, Relaxed);
                 let _turn = turnstile.lock().await;
                 tokio::task::yield_now().await;
-                interrupted.store(false, Relaxed);
+                flags.interrupted.store(false, Relaxed);
             }),
         )
     }
@@ -72,6 +69,10 @@ impl CallClock {
         let mut interrupted_at: Option<Instant> = None;
         poll_fn(|cx| {
             let excused = interrupted_at.take().map(|at| at.elapsed());
+            self.flags
+                .has_waited
+                .store(timer.is_some() && excused.is_none(), Relaxed);
+            keep_ticking();
             if let Poll::Ready(result) = call.as_mut().poll(cx) {
                 return Poll::Ready(Some(result));
             }

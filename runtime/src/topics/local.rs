@@ -304,15 +304,13 @@ impl LocalSink {
     fn write(&self, commit: &PartitionCommit<'_>) -> std::io::Result<()> {
         let mut spill = self.log.spill.lock();
         for write in commit
-            .writes
-            .iter()
-            .flatten()
+            .copy_writes()
             .filter(|write| write.topic != TopicSlot::ORDERS)
         {
             if write.topic == TopicSlot::DEAD_LETTERS {
                 self.remember(write.message.clone());
             }
-            let mut message = write.message.clone();
+            let mut message = write.message;
             message
                 .headers
                 .extend(write.id.map(|id| Header::new(ID_HEADER, Some(&id.text()))));

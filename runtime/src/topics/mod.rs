@@ -12,6 +12,7 @@ use wasmill_core::checkpoint::{Checkpoint, Lineage};
 use wasmill_core::dead_letter::Order;
 use wasmill_core::id::MessageId;
 use wasmill_core::message::Message;
+use wasmill_core::pack::Pack;
 use wasmill_core::progress::Progress;
 
 pub use self::rules::{Destination, Destinations, Shape, TopicRules, TopicSlot};
@@ -109,15 +110,30 @@ pub struct Write {
     pub id: Option<MessageId>,
 }
 
+/// All of a [`Write`] but its message.
+pub type Address = (TopicSlot, Option<MessageId>);
+
 /// One input partition's share of a transaction.
 pub struct PartitionCommit<'a> {
     pub partition: i32,
     pub lineage: Lineage,
     pub checkpoint: Checkpoint,
-    pub writes: &'a [Vec<Write>],
+    pub writes: &'a [Pack<Address>],
     pub state: &'a Changes,
     /// Whether the partition is about to be let go, so that its cache should be brought in step.
     pub is_draining: bool,
+}
+
+impl PartitionCommit<'_> {
+    /// For a sink that keeps them.
+    pub fn copy_writes(&self) -> impl Iterator<Item = Write> {
+        let writes = self.writes.iter().flat_map(Pack::iter);
+        writes.map(|(&(topic, id), message)| Write {
+            topic,
+            message: message.into(),
+            id,
+        })
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -153,6 +169,11 @@ pub trait Sink: Send + 'static {
 
     /// Lets later commits write to more topics. Those that it knows keep their slots.
     fn extend(&mut self, destinations: Destinations);
+
+    /// How far apart commits may be while there is a backlog. Zero where they cost nothing.
+    fn longest_round(&self) -> Duration {
+        Duration::ZERO
+    }
 
     /// For how long a commit proves that the group has not given our partitions to another.
     fn lease(&self) -> Duration;

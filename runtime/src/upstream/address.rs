@@ -111,3 +111,37 @@ fn overrides(parameter: &str, configured: &str) -> bool {
     let is_configured = |own| configured.split('&').any(|known| name(known) == name(own));
     !configured.is_empty() && parameter.split(';').any(is_configured)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_url_leads_out_of_its_upstream_or_overrides_its_query() {
+        let base: Uri = "https://api.test/v1/?key=k".parse().unwrap();
+        let fragments = [
+            "/", ".", "..", "%2e", "%25", "2f", "\\", "?", "#", "&", ";", "key=", "@", "a", "é",
+            " ", "\n",
+        ];
+        let mut allowed = 0;
+        for rest in crate::fuzz::texts(&fragments) {
+            let url = format!("http://app/{rest}");
+            let Ok(uri) = Address::parse(&url).and_then(|address| address.under(&base)) else {
+                continue;
+            };
+            allowed += 1;
+            let resolved = url::Url::parse(&uri.to_string()).unwrap();
+            assert!(
+                resolved.as_str().starts_with("https://api.test/v1/"),
+                "{url:?} became {resolved}"
+            );
+            let keys = resolved.query_pairs().filter(|(name, _)| name == "key");
+            assert_eq!(
+                Vec::from_iter(keys.map(|(_, value)| value)),
+                ["k"],
+                "{url:?}"
+            );
+        }
+        assert!(allowed > 1_000);
+    }
+}

@@ -150,4 +150,17 @@ mod tests {
         assert_eq!(shown("data: abc\n\n"), "data: abc\n\n");
         assert_eq!(shown("guess\nabc/"), shown("guess\nxyz/"));
     }
+
+    #[test]
+    fn any_body_in_any_chunks_is_masked_as_a_whole_one_is() {
+        let (mask, mut random) = (mask(), fastrand::Rng::with_seed(1));
+        for body in crate::fuzz::texts(&["abc/", "abc%2F", "DEF", "ghijklmnop", "\n", "*"]) {
+            let (mut tail, mut shown) = (Tail::default(), Vec::new());
+            for chunk in body.as_bytes().chunks(random.usize(1..20)) {
+                shown.extend(mask.chunk(&mut tail, Bytes::copy_from_slice(chunk)));
+            }
+            shown.extend(tail.finish());
+            assert_eq!(String::from_utf8_lossy(&shown), mask.text(body));
+        }
+    }
 }

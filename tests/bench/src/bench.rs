@@ -11,6 +11,7 @@ use tokio::runtime::Runtime;
 use wasmill::config::Kafka;
 use wasmill::topics::kafka::Cluster;
 use wasmill::topics::kafka::client::{Consumer, Writer};
+use wasmill_chaos::wait_until;
 use wasmill_cluster::Options;
 
 use crate::service::Service;
@@ -25,7 +26,7 @@ pub struct Bench {
     runtime: Runtime,
     /// Of every topic that was made.
     partitions: HashMap<String, Vec<i32>>,
-    brokers: wasmill_cluster::Cluster,
+    _own_brokers: Option<wasmill_cluster::Cluster>,
 }
 
 pub fn connect(brokers: &str) -> Result<Arc<Cluster>> {
@@ -36,18 +37,25 @@ pub fn connect(brokers: &str) -> Result<Arc<Cluster>> {
 }
 
 impl Bench {
-    pub fn start(brokers: usize, intents: String) -> Result<Self> {
+    /// With a `port`, it uses the broker that runs there on loopback.
+    pub fn start(brokers: usize, port: Option<u16>, intents: String) -> Result<Self> {
         // Deleted outputs go at once, or writing them to disk would slow the next run.
         let properties = vec![
             ("log.segment.delete.delay.ms".into(), "0".into()),
             ("log.initial.task.delay.ms".into(), "0".into()),
         ];
-        let brokers = wasmill_cluster::Cluster::start(Options {
-            brokers,
-            properties,
-            ..Options::default()
-        })?;
-        let cluster = connect(&brokers.bootstrap())?;
+        let (bootstrap, own_brokers) = match port {
+            Some(port) => (format!("127.0.0.1:{port}"), None),
+            None => {
+                let own = wasmill_cluster::Cluster::start(Options {
+                    brokers,
+                    properties,
+                    ..Options::default()
+                })?;
+                (own.bootstrap(), Some(own))
+            }
+        };
+        let cluster = connect(&bootstrap)?;
         let admin = cluster.settings.inspector().create()?;
         Ok(Self {
             cluster,
@@ -56,12 +64,12 @@ impl Bench {
             admin,
             runtime: tokio::runtime::Builder::new_current_thread().build()?,
             partitions: HashMap::new(),
-            brokers,
+            _own_brokers: own_brokers,
         })
     }
 
     pub fn bootstrap(&self) -> String {
-        self.brokers.bootstrap()
+        self.cluster.settings.brokers().into()
     }
 
     pub fn new_topic(&mut self, purpose: &str) -> Result<String> {
@@ -69,7 +77,7 @@ impl Bench {
     }
 
     pub fn new_topic_for(&mut self, workload: &Workload, purpose: &str) -> Result<String> {
-        let name = format!("{purpose}-{}", self.partitions.len());
+        let name = format!("{purpose}-{}-{}", std::process::id(), self.partitions.len());
         self.partitions
             .insert(name.clone(), (0..workload.partitions).collect());
         let topic = NewTopic::new(&name, workload.partitions, TopicReplication::Fixed(-1));
@@ -80,13 +88,7 @@ impl Bench {
             result.map_err(|(name, code)| anyhow!("cannot create {name}: {code}"))?;
         }
         // Leaders are chosen a moment later.
-        let mut answers = (0..100).map(|_| {
-            std::thread::sleep(Duration::from_millis(100));
-            self.ends(&name)
-        });
-        answers
-            .find(Result::is_ok)
-            .ok_or_else(|| anyhow!("topic {name} has not appeared"))??;
+        wait_until("a new topic's leaders", || Ok(self.ends(&name).is_ok()))?;
         Ok(name)
     }
 

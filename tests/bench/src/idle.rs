@@ -13,7 +13,7 @@ use crate::workload::{STATEFUL, Workload};
 
 pub const NAME: &str = "idle";
 
-const SETTLING: Duration = Duration::from_secs(4);
+const SETTLING: Duration = Duration::from_secs(8);
 const WATCHED: Duration = Duration::from_secs(20);
 /// Each step of a transaction adds a record to it.
 const TRANSACTION_LOG: &str = "__transaction_state";

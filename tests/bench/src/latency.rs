@@ -13,6 +13,8 @@ use crate::workload::{Offer, Workload};
 
 /// Time for the peer to join its group.
 const START_UP: Duration = Duration::from_secs(2);
+/// The clients' default. With less, the load's own requests would keep the broker busy.
+const LINGER_MS: u32 = 5;
 /// The share of the records that only warm the peer and the broker up.
 const WARM_UP: f64 = 0.4;
 
@@ -28,7 +30,7 @@ pub fn measure(bench: &mut Bench, workload: &Workload, peer: Peer) -> Result<Mea
         .into_iter()
         .filter(|session| workload.is_timed(*session))
         .count();
-    let (writer, began) = (bench.writer(&input, 1)?, Instant::now());
+    let (writer, began) = (bench.writer(&input, LINGER_MS)?, Instant::now());
     let finish_sending = load::pace(
         writer,
         *workload,

@@ -69,6 +69,9 @@ struct Options {
     /// Brokers in the cluster; three replicate every topic
     #[arg(long, default_value_t = 1)]
     brokers: usize,
+    /// Use the broker that `cargo xtask kafka` runs on this port, which stays warm between runs
+    #[arg(long, conflicts_with = "brokers")]
+    port: Option<u16>,
     /// Multiplies the size of each job
     #[arg(long, default_value_t = 1.0)]
     scale: f64,
@@ -156,7 +159,7 @@ fn main() -> Result<()> {
         None => include_str!("../../../configs/intents.toml").into(),
     };
 
-    let mut bench = Bench::start(options.brokers, intents)?;
+    let mut bench = Bench::start(options.brokers, options.port, intents)?;
     let outcomes = workloads
         .into_iter()
         .map(|workload| measure(&mut bench, workload, &options));

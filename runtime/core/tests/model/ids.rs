@@ -1,6 +1,8 @@
 use std::collections::HashSet;
 
+use proptest::prelude::*;
 use wasmill_core::id::{MessageId, StageSalt, TopicId};
+use wasmill_core::trace::TraceParent;
 
 #[test]
 fn every_part_of_a_messages_path_changes_its_id() {
@@ -35,5 +37,26 @@ fn an_id_leads_back_to_its_record_unless_a_timer_came_between() {
     assert_eq!(output.offset_in(root), 42);
     for unrelated in [output.offset_in(other), output.timer("t").offset_in(root)] {
         assert!(!(0..1 << 40).contains(&unrelated));
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn only_32_hex_digits_are_an_id(text in "[0-9a-f+é]?[0-9a-f]{30,32}") {
+        let is_id = text.len() == 32 && !text.starts_with(['+', 'é']);
+        prop_assert_eq!(MessageId::parse(text.as_bytes()).map(|id| id.to_string()), is_id.then_some(text));
+    }
+
+    #[test]
+    fn a_traceparent_is_read_back_and_one_with_a_foreign_byte_is_refused(
+        trace in 1u128.., span in 1u64.., is_sampled: bool, at in 0..TraceParent::TEXT_LEN, byte in b'g'..,
+    ) {
+        let mut text = TraceParent { trace, span, is_sampled }.text().into_bytes();
+        let read = TraceParent::parse(&text).map(|read| (read.trace, read.span, read.is_sampled));
+        prop_assert_eq!(read, Some((trace, span, is_sampled)));
+        text[at] = byte;
+        prop_assert!(TraceParent::parse(&text).is_none());
     }
 }

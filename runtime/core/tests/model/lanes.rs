@@ -6,6 +6,7 @@ use wasmill_core::routing::Router;
 enum Step {
     Push(u8),
     Start,
+    Bypass(u8),
     Finish(prop::sample::Index),
 }
 
@@ -22,7 +23,7 @@ proptest! {
 
     #[test]
     fn the_lane_that_has_been_ready_longest_starts_its_oldest_item(steps in prop::collection::vec(
-        prop_oneof![(0..6u8).prop_map(Step::Push), Just(Step::Start), any::<prop::sample::Index>().prop_map(Step::Finish)],
+        prop_oneof![(0..6u8).prop_map(Step::Push), Just(Step::Start), (0..6u8).prop_map(Step::Bypass), any::<prop::sample::Index>().prop_map(Step::Finish)],
         1..400,
     )) {
         let lane = |session: u8| Router::new(7, 1).lane(0, Some(&[session]));
@@ -34,6 +35,14 @@ proptest! {
                 Step::Push(session) => {
                     lanes.push(lane(session), now);
                     model.push(Item { session, number: now, ready_since: None, running: false });
+                }
+                Step::Bypass(session) => {
+                    let is_live = model.iter().any(|item| item.session == session);
+                    prop_assert_eq!(lanes.is_live(lane(session)), is_live);
+                    if !is_live {
+                        lanes.occupy(lane(session));
+                        model.push(Item { session, number: now, ready_since: None, running: true });
+                    }
                 }
                 Step::Start => {
                     let waiting = model.iter_mut().filter(|item| item.ready_since.is_some() && !item.running);

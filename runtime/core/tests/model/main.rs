@@ -8,6 +8,7 @@ mod holds;
 mod ids;
 mod lanes;
 mod outbox;
+mod packs;
 mod progress;
 mod retries;
 mod routing;

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use crate::config::{Files, Place, Problems};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(150);
 
 pub struct Triggers {
     hangup: Signal,

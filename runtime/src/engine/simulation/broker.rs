@@ -118,7 +118,7 @@ impl Broker {
             let entries = commit.state.iter();
             entries.map(|(key, entry)| (commit.partition, key.clone(), entry.value.clone()))
         });
-        let writes = commits.iter().flat_map(|commit| commit.writes).flatten();
+        let writes = commits.iter().flat_map(PartitionCommit::copy_writes);
         let transaction = Transaction {
             checkpoints: commits
                 .iter()

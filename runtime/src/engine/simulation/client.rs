@@ -274,6 +274,10 @@ impl Sink for Producer {
 
     fn extend(&mut self, _: Destinations) {}
 
+    fn longest_round(&self) -> Duration {
+        self.lease() / 16
+    }
+
     fn lease(&self) -> Duration {
         Duration::from_secs(3)
     }

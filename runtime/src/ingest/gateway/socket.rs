@@ -10,6 +10,7 @@ use axum::response::Response;
 use futures_util::FutureExt;
 use serde_json::json;
 use tokio::time::{Instant, interval_at, timeout};
+use wasmill_core::message::Message as Record;
 
 use super::{Refusal, Target, verdict};
 use crate::limits::{GATEWAY_RECORD_BYTES, KIB, REQUEST_BYTES, SERVER_CONNECTIONS, SOCKET_WINDOW};
@@ -21,13 +22,20 @@ const PING_INTERVAL: Duration = Duration::from_secs(30);
 /// For the peer to answer a close. To leave sooner could reset the connection under the last answer.
 const CLOSE_WAIT: Duration = Duration::from_secs(5);
 
+/// Messages that have arrived together are acknowledged together, up to about so many bytes.
+const BATCH_BYTES: usize = 64 * KIB;
+
 /// Why a socket ends, with its close code. `None` if the peer is gone.
 type Ending = Option<(u16, String)>;
+
+/// Each batch of messages that Kafka has yet to answer for, with their number.
+type Unanswered = VecDeque<(Acknowledgement, usize)>;
 
 struct Connection {
     socket: WebSocket,
     target: Target,
-    unanswered: VecDeque<Acknowledgement>,
+    unanswered: Unanswered,
+    forwarded: usize,
     acknowledged: usize,
 }
 
@@ -58,6 +66,7 @@ pub async fn accept(target: Target, upgrade: WebSocketUpgrade) -> Result<Respons
             socket,
             target,
             unanswered: VecDeque::new(),
+            forwarded: 0,
             acknowledged: 0,
         };
         connection.serve().await;
@@ -94,7 +103,7 @@ impl Connection {
     async fn relay(&mut self) -> Result<(), Ending> {
         let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
         loop {
-            let has_room = self.unanswered.len() < SOCKET_WINDOW;
+            let has_room = self.window() > 0;
             tokio::select! {
                 biased;
                 first = next_answer(&mut self.unanswered) => {
@@ -104,51 +113,82 @@ impl Connection {
                     }
                     self.send(format!(r#"{{"acknowledged":{}}}"#, self.acknowledged).into()).await?;
                 }
-                message = self.socket.recv(), if has_room => match message.ok_or(None)? {
-                    Ok(message @ (Message::Text(_) | Message::Binary(_))) => self.forward(message.into_data().to_vec()).await?,
-                    Ok(_) => {}
-                    Err(error) => return Err(Some((close_code::POLICY, format!("cannot read the next message: {error}")))),
-                },
+                first = self.socket.recv(), if has_room => {
+                    let mut records = Vec::new();
+                    let collected = self.collect(first, &mut records);
+                    self.forward(&records).await.and(collected)?;
+                }
                 _ = pings.tick() => self.send(Message::Ping(Default::default())).await?,
             }
         }
     }
 
-    /// Waits for room, and so reads no more meanwhile.
-    async fn forward(&mut self, value: Vec<u8>) -> Result<(), Ending> {
-        let Target {
-            gateway,
-            topic,
-            session,
-        } = &self.target;
-        let record = self
-            .target
-            .entrance()
-            .record(value, session.as_deref(), Vec::new());
-        let record = record.map_err(|why| Some((close_code::POLICY, why)))?;
-        let room = gateway
-            .room
-            .clone()
-            .acquire_many_owned((record.size() + GATEWAY_RECORD_BYTES) as u32)
-            .await;
-        let room =
-            room.map_err(|_| Some((close_code::RESTART, "the gateway is stopping".into())))?;
-        self.unanswered
-            .push_back(gateway.forwarder.send(*topic, &[record], room));
+    fn window(&self) -> usize {
+        SOCKET_WINDOW - (self.forwarded - self.acknowledged)
+    }
+
+    /// Makes records of `first`, and of the messages that have arrived with it.
+    fn collect(
+        &mut self,
+        first: Option<Result<Message, axum::Error>>,
+        records: &mut Vec<Record>,
+    ) -> Result<(), Ending> {
+        let (mut next, mut bytes) = (Some(first), 0);
+        while let Some(message) = next {
+            let unreadable = |error| {
+                Some((
+                    close_code::POLICY,
+                    format!("cannot read the next message: {error}"),
+                ))
+            };
+            let message @ (Message::Text(_) | Message::Binary(_)) =
+                message.ok_or(None)?.map_err(unreadable)?
+            else {
+                break;
+            };
+            let (value, session) = (message.into_data().to_vec(), self.target.session.as_deref());
+            let record = self.target.entrance().record(value, session, Vec::new());
+            bytes += records
+                .push_mut(record.map_err(|why| Some((close_code::POLICY, why)))?)
+                .size();
+            let has_room = records.len() < self.window() && bytes < BATCH_BYTES;
+            next = has_room
+                .then(|| self.socket.recv().now_or_never())
+                .flatten();
+        }
         Ok(())
     }
 
-    fn count(&mut self, answer: Result<(), String>) -> Result<(), Ending> {
-        if let Err(why) = answer {
-            // The count must stop at the first that failed.
+    /// Waits for room, and so reads no more meanwhile.
+    async fn forward(&mut self, records: &[Record]) -> Result<(), Ending> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        let Target { gateway, topic, .. } = &self.target;
+        let bytes: usize = records
+            .iter()
+            .map(|record| record.size() + GATEWAY_RECORD_BYTES)
+            .sum();
+        let room = gateway.room.clone().acquire_many_owned(bytes as u32).await;
+        let room =
+            room.map_err(|_| Some((close_code::RESTART, "the gateway is stopping".into())))?;
+        self.unanswered
+            .push_back((gateway.forwarder.send(*topic, records, room), records.len()));
+        self.forwarded += records.len();
+        Ok(())
+    }
+
+    fn count(&mut self, answer: Result<usize, String>) -> Result<(), Ending> {
+        let count = answer.map_err(|why| {
+            // The count must stop before the first that failed.
             self.unanswered.clear();
-            return Err(Some((
+            Some((
                 close_code::ERROR,
                 format!("{why}; later messages may be written"),
-            )));
-        }
-        self.acknowledged += 1;
-        INGEST.gateway_records.add(1);
+            ))
+        })?;
+        self.acknowledged += count;
+        INGEST.gateway_records.add(count);
         Ok(())
     }
 
@@ -158,11 +198,11 @@ impl Connection {
 }
 
 /// Loses nothing if it is cancelled.
-async fn next_answer(unanswered: &mut VecDeque<Acknowledgement>) -> Result<(), String> {
-    let Some(first) = unanswered.front_mut() else {
+async fn next_answer(unanswered: &mut Unanswered) -> Result<usize, String> {
+    let Some((first, count)) = unanswered.front_mut() else {
         return pending().await;
     };
-    let answer = verdict(first.await);
+    let answer = verdict(first.await).map(|()| *count);
     unanswered.pop_front();
     answer
 }

@@ -64,7 +64,7 @@ impl<Out> Recording<Out> {
     }
 
     fn note(&self, commit: &PartitionCommit<'_>) {
-        for write in commit.writes.iter().flatten() {
+        for write in commit.copy_writes() {
             let message = write.message.clone();
             if write.topic == TopicSlot::DEAD_LETTERS {
                 let event = dead_letter(message);

@@ -25,7 +25,7 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("metadata.recovery.strategy", "none"),
     // The buffer is ours; librdkafka needs to hold only enough to hide a round trip.
     ("queued.min.messages", "20000"),
-    ("queued.max.messages.kbytes", "2048"),
+    ("queued.max.messages.kbytes", "1024"),
     ("fetch.max.bytes", "1048576"),
     ("fetch.queue.backoff.ms", "5"),
     // A broker holds a fetch for idle partitions this long, while busy ones wait to join it.
@@ -39,7 +39,8 @@ const DEFAULTS: &[(&str, &str)] = &[
 const CLASSIC_GROUP_DEFAULTS: &[(&str, &str)] = &[
     ("partition.assignment.strategy", "cooperative-sticky"),
     ("session.timeout.ms", "10000"),
-    ("heartbeat.interval.ms", "1000"),
+    // A partition that moves waits for its new owner's next heartbeat.
+    ("heartbeat.interval.ms", "300"),
 ];
 
 const LOCKED: &[(&str, &str)] = &[

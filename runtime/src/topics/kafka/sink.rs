@@ -7,6 +7,7 @@ use anyhow::anyhow;
 use rdkafka::error::RDKafkaErrorCode;
 
 use wasmill_core::id::TopicId;
+use wasmill_core::pack::Pack;
 use wasmill_core::state::StateKey;
 
 use super::client::{Membership, Outgoing, TopicDescription, Trouble, Writer};
@@ -24,6 +25,9 @@ use crate::topics::{
 /// librdkafka reads on when a topic is deleted and made again, so the input is checked this often.
 /// The end of the state topic is noted as often.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+/// A transaction costs the broker as much as some thousands of records do.
+const LONGEST_ROUND: Duration = Duration::from_millis(200);
 
 pub struct KafkaSink {
     cluster: Arc<Cluster>,
@@ -167,17 +171,16 @@ impl KafkaSink {
         for commit in partitions {
             let beside_input =
                 |topic: TopicSlot| commit.partition % self.destinations[topic].rules.partitions;
-            for write in commit.writes.iter().flatten() {
-                let id = write.id.map(|id| id.text());
+            for (&(topic, id), message) in commit.writes.iter().flat_map(Pack::iter) {
+                let id = id.map(|id| id.text());
                 let record = Outgoing {
                     // With no key to keep a session together, they follow their input's partition.
-                    partition: (!write.topic.is_output()
-                        || (ordered && write.message.key.is_none()))
-                    .then(|| beside_input(write.topic)),
+                    partition: (!topic.is_output() || (ordered && message.key.is_none()))
+                        .then(|| beside_input(topic)),
                     last_header: id.as_ref().map(|id| (ID_HEADER, &id[..])),
-                    ..Outgoing::from(&write.message)
+                    ..Outgoing::from(message)
                 };
-                writer.send(write.topic.0, record)?;
+                writer.send(topic.0, record)?;
             }
             let done_set_key = StateKey::DoneSet.encode(commit.partition);
             let done_set = commit
@@ -265,6 +268,10 @@ impl Sink for KafkaSink {
         self.destinations = destinations;
         // A producer's batches are sized for its topics.
         self.writer = None;
+    }
+
+    fn longest_round(&self) -> Duration {
+        LONGEST_ROUND.min(self.lease() / 4)
     }
 
     fn lease(&self) -> Duration {

@@ -16,7 +16,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::types::RDKafka;
 use rdkafka::{ClientConfig, ClientContext, IntoOpaque, Message as _, TopicPartitionList};
-use wasmill_core::message::{Header, Message};
+use wasmill_core::message::Header;
+use wasmill_core::pack::Packed;
 
 use super::receipt::{Receipt, Stub};
 use super::{Membership, Observer, Owned, Trouble, text};
@@ -35,19 +36,19 @@ pub struct Outgoing<'a> {
     pub receipt: Option<&'a Arc<Receipt>>,
 }
 
-impl<'a> From<&'a Message> for Outgoing<'a> {
-    fn from(message: &'a Message) -> Self {
-        let Message {
+impl<'a, M: Into<Packed<'a>>> From<M> for Outgoing<'a> {
+    fn from(message: M) -> Self {
+        let Packed {
             key,
             value,
             headers,
             timestamp_ms,
-        } = message;
+        } = message.into();
         Self {
-            key: key.as_deref(),
-            value: value.as_deref(),
+            key,
+            value,
             headers,
-            timestamp_ms: *timestamp_ms,
+            timestamp_ms,
             ..Self::default()
         }
     }
