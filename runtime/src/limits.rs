@@ -88,7 +88,7 @@ pub const GATEWAY_RECORD_BYTES: usize = 256;
 pub const REQUEST_BYTES: usize = 16 * MIB;
 pub const REQUEST_RECORDS: usize = 100_000;
 /// How long a request's body may take, and then Kafka's acknowledgement. Longer is an error.
-pub const REQUEST_WAIT: Duration = Duration::from_secs(30);
+pub const GATEWAY_WAIT: Duration = Duration::from_secs(30);
 /// Unacknowledged messages of one WebSocket. It is then not read.
 pub const SOCKET_WINDOW: usize = 1_000;
 /// Rows of the outbox in one transaction, and the bytes after which it takes no more.

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use wasmill_core::message::{Header, Message};
 
 use super::{Refusal, Target, verdict};
-use crate::limits::{GATEWAY_RECORD_BYTES, REQUEST_BYTES, REQUEST_RECORDS, REQUEST_WAIT};
+use crate::limits::{GATEWAY_RECORD_BYTES, GATEWAY_WAIT, REQUEST_BYTES, REQUEST_RECORDS};
 use crate::metrics::INGEST;
 use crate::text;
 
@@ -30,10 +30,10 @@ pub async fn accept(
     let too_slow = |_| {
         Refusal(
             StatusCode::REQUEST_TIMEOUT,
-            format!("the body took over {REQUEST_WAIT:?}; nothing was written"),
+            format!("the body took over {GATEWAY_WAIT:?}; nothing was written"),
         )
     };
-    let (body, mut room) = timeout(REQUEST_WAIT, read(&target, body))
+    let (body, mut room) = timeout(GATEWAY_WAIT, read(&target, body))
         .await
         .map_err(too_slow)??;
     let records = records(&target, &headers, body, &mut room)?;
@@ -45,10 +45,10 @@ pub async fn accept(
 
     let late = |_| {
         let why =
-            format!("Kafka has not answered in {REQUEST_WAIT:?}; the records may still be written");
+            format!("Kafka has not answered in {GATEWAY_WAIT:?}; the records may still be written");
         Refusal(StatusCode::GATEWAY_TIMEOUT, why)
     };
-    verdict(timeout(REQUEST_WAIT, acknowledgement).await.map_err(late)?).map_err(|why| {
+    verdict(timeout(GATEWAY_WAIT, acknowledgement).await.map_err(late)?).map_err(|why| {
         Refusal(
             StatusCode::BAD_GATEWAY,
             format!("{why}; some of the records may be written"),

@@ -1,5 +1,7 @@
 //! Moves dead letters to the redrive topic, as orders. Each leaves the one as it enters the other.
 
+use std::mem;
+
 use anyhow::{Context, anyhow};
 use rdkafka::error::RDKafkaErrorCode;
 use wasmill_core::dead_letter::{Order, tombstone};
@@ -85,17 +87,17 @@ impl Dispatcher {
             return Ok(());
         }
         self.unsent_bytes = 0;
-        self.writer.begin_without_offsets()?;
-        for (topic, partition, message) in self.unsent.drain(..) {
-            self.writer.send(
-                topic,
+        let unsent = mem::take(&mut self.unsent);
+        let records = unsent.iter().map(|(topic, partition, message)| {
+            let partition = Some(*partition);
+            (
+                *topic,
                 Outgoing {
-                    partition: Some(partition),
-                    ..Outgoing::from(&message)
+                    partition,
+                    ..message.into()
                 },
-            )?;
-        }
-        self.writer.flush(STEP_WAIT)?;
-        self.writer.commit(STEP_WAIT)
+            )
+        });
+        self.writer.transact(records, STEP_WAIT)
     }
 }

@@ -33,19 +33,17 @@ impl OutboxWriter {
 
     /// After an error the batch may or may not be committed, and only [`Self::take_over`] can tell.
     pub fn publish(&self, batch: &Batch, records: &[(usize, Message)]) -> Result<(), Trouble> {
-        self.writer.begin_without_offsets()?;
-        for (topic, message) in records {
-            self.writer.send(*topic, message.into())?;
-        }
         let note = Outgoing {
             partition: Some(0),
             key: Some(NOTE_KEY),
             value: Some(&batch.encode()),
             ..Outgoing::default()
         };
-        self.writer.send(self.own_topic, note)?;
-        self.writer.flush(STEP_WAIT)?;
-        self.writer.commit(STEP_WAIT)
+        let records = records
+            .iter()
+            .map(|(topic, message)| (*topic, message.into()));
+        self.writer
+            .transact(records.chain([(self.own_topic, note)]), STEP_WAIT)
     }
 
     /// Whether a connection has been lost, after which a delayed commit could end a later transaction.

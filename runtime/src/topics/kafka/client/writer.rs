@@ -247,7 +247,21 @@ impl Writer {
         Ok(self.producer.init_transactions(wait)?)
     }
 
-    pub fn begin_without_offsets(&self) -> Result<(), Trouble> {
+    /// Writes `records`, each with its topic's position, in a transaction that has no offsets.
+    pub fn transact<'a>(
+        &self,
+        records: impl IntoIterator<Item = (usize, Outgoing<'a>)>,
+        wait: Duration,
+    ) -> Result<(), Trouble> {
+        self.begin_without_offsets()?;
+        for (topic, record) in records {
+            self.send(topic, record)?;
+        }
+        self.flush(wait)?;
+        self.commit(wait)
+    }
+
+    fn begin_without_offsets(&self) -> Result<(), Trouble> {
         *self.producer.context().first_failure.lock() = None;
         Ok(self.producer.begin_transaction()?)
     }
