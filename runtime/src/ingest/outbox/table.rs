@@ -69,8 +69,10 @@ impl Table {
         tokio::spawn(connection);
 
         let name = quoted(&outbox.table);
+        // A backlog comes with stale statistics, by which all of it would be sorted for each batch.
         let trial = format!(
             "SET idle_session_timeout = {};
+             SET enable_sort = off;
              SELECT id, uid, topic, session, value, headers, created_at FROM {name} LIMIT 0;
              UPDATE {name} SET sent_at = sent_at, error = error WHERE false;
              DELETE FROM {name} WHERE false",
