@@ -168,6 +168,7 @@ impl KafkaSink {
         let ordered = self.pipeline.session != SessionSource::None;
         writer.begin(offsets, membership, REQUEST_WAIT)?;
 
+        let now_ms = now_ms();
         for commit in partitions {
             let beside_input =
                 |topic: TopicSlot| commit.partition % self.destinations[topic].rules.partitions;
@@ -177,6 +178,7 @@ impl KafkaSink {
                     // With no key to keep a session together, they follow their input's partition.
                     partition: (!topic.is_output() || (ordered && message.key.is_none()))
                         .then(|| beside_input(topic)),
+                    timestamp_ms: message.timestamp_ms.or(Some(now_ms)),
                     last_header: id.as_ref().map(|id| (ID_HEADER, &id[..])),
                     ..Outgoing::from(message)
                 };

@@ -22,6 +22,9 @@ use wasmill_core::pack::Packed;
 use super::receipt::{Receipt, Stub};
 use super::{Membership, Observer, Owned, Trouble, text};
 
+/// How long a new writer waits for each step of connecting, before it leaves that to librdkafka.
+const HEAD_START: Duration = Duration::from_millis(250);
+
 /// A record to send, in borrowed parts.
 #[derive(Clone, Copy, Default)]
 pub struct Outgoing<'a> {
@@ -169,7 +172,22 @@ impl Writer {
                 handle.with_context(|| format!("cannot write to topic {topic}"))?,
             ));
         }
+        writer.connect();
         Ok(writer)
+    }
+
+    /// librdkafka asks for a producer id before it has a broker, and then waits half a second.
+    /// Metadata from a broker cuts that short, and the first comes only from a bootstrap address.
+    fn connect(&self) {
+        if let Some((topic, _)) = self.topics.first() {
+            let ask = || {
+                self.producer
+                    .client()
+                    .fetch_metadata(Some(topic), HEAD_START)
+            };
+            // A failure shows in the first write.
+            drop(ask().and_then(|_| ask()));
+        }
     }
 
     pub fn observer(&self) -> &Observer {
