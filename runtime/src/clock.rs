@@ -1,10 +1,13 @@
 //! The wall clock that timers and timestamps go by.
 
+#[cfg(target_os = "linux")]
+mod precise;
+
 use std::cell::Cell;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep_until};
 
 /// 2030-01-01T00:00:00Z.
 const SIMULATION_START_MS: i64 = 1_893_456_000_000;
@@ -29,13 +32,14 @@ pub fn alarm_ms() -> i64 {
     now_ms() + i64::from(is_simulated())
 }
 
-/// Tokio rounds a deadline up to a millisecond, and then the time left until it. This saves one of the two.
+/// Tokio's timers are up to two milliseconds late, which matters only to a short wait.
 pub async fn sleep_closely(wait: Duration) {
-    let began = Instant::now();
-    sleep(wait.saturating_sub(Duration::from_millis(1))).await;
-    while began.elapsed() < wait {
-        sleep(Duration::from_nanos(1)).await;
+    let deadline = Instant::now() + wait;
+    #[cfg(target_os = "linux")]
+    if !is_simulated() && precise::suits(wait) && precise::sleep(wait).await.is_ok() {
+        return;
     }
+    sleep_until(deadline).await;
 }
 
 /// Moves this process's clock forward. Only for runs that never touch Kafka.
@@ -56,4 +60,18 @@ pub fn is_simulated() -> bool {
 /// The time since [`simulate`], if this thread has called it.
 pub fn simulated_time() -> Option<Duration> {
     SIMULATION_START.get().map(|start| start.elapsed())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_close_sleep_of_any_length_ends_and_is_never_early() {
+        for wait in [0, 1, 700, 3_000, 3_001].map(Duration::from_micros) {
+            let began = Instant::now();
+            sleep_closely(wait).await;
+            assert!(began.elapsed() >= wait, "{wait:?}");
+        }
+    }
 }
