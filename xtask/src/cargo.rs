@@ -13,8 +13,9 @@ use crate::{languages, root, target_dir};
 const TESTS_AT_ONCE: &str = "4";
 
 /// Each with the start of the names of the tests that need it.
-const NEEDED_PROGRAMS: [(&str, &str); 3] = [
+const NEEDED_PROGRAMS: [(&str, &str); 4] = [
     ("chromedriver", "page::"),
+    ("javac", "peer::tests::java"),
     ("promtool", "admin::promtool"),
     ("pg_config", "outbox"),
 ];
@@ -46,7 +47,7 @@ pub fn test(args: &[String]) -> Result<()> {
     )?;
     if !unable.is_empty() {
         // This reports them as ignored.
-        run(cargo("test --workspace --test suite --").args(unable))?;
+        run(cargo("test --workspace --tests --").args(unable))?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The SDKs other than Rust's: which of them this machine can test, and their linters.
+//! The languages other than Rust: which of them this machine can test, and their linters.
 
 use std::env;
 use std::fs;
@@ -71,8 +71,8 @@ fn lint_c() -> Result<()> {
 
 fn lint_go() -> Result<()> {
     let unformatted = capture(&mut command(
-        "guest-sdk",
-        "gofmt -l go templates/go conformance/go",
+        ".",
+        "gofmt -l guest-sdk/go guest-sdk/templates/go guest-sdk/conformance/go tests/bench/peers/go",
     ))?;
     ensure!(unformatted.is_empty(), "gofmt would change:\n{unformatted}");
     // From the SDK's folder, where the two plugins find their imports.
@@ -85,7 +85,8 @@ fn lint_go() -> Result<()> {
             .arg(target)
             .envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]))?;
     }
-    run(&mut command("guest-sdk/go", "go vet ./..."))
+    run(&mut command("guest-sdk/go", "go vet ./..."))?;
+    run(&mut command("tests/bench/peers/go", "go vet ./..."))
 }
 
 fn lint_python() -> Result<()> {

@@ -37,7 +37,13 @@ pub fn measure(
     let cut_short = loop {
         thread::sleep(SAMPLE_INTERVAL);
         let ends = bench.ends(&output)?;
-        let might_be_done = ends.iter().sum::<i64>() as u64 >= workload.records();
+        // Asking waits for a moment between transactions, so it is left until the output rests.
+        let might_be_done = ends.iter().sum::<i64>() as u64 >= workload.records()
+            && samples
+                .iter()
+                .rev()
+                .nth(2)
+                .is_some_and(|earlier| earlier.ends == ends);
         samples.push(Sample {
             at: Instant::now(),
             ends,

@@ -1,5 +1,6 @@
 //! A thousand WebSocket sessions: their rate beside a bare producer's, and their time to delivery.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -17,23 +18,31 @@ use crate::bench::Bench;
 use crate::check::Checker;
 use crate::latency::p50_and_p99_ms;
 use crate::load::{self, Chat, SECOND_US, SENTENCES, now_us};
+use crate::report::rounded;
 use crate::workload::{Handler, PLAIN, Workload};
 use crate::{peer, stage};
 
 pub const NAME: &str = "gateway";
 
 const SESSIONS: u64 = 1_000;
-/// Unacknowledged messages of each session, at full speed.
-const WINDOW: u64 = 10;
+/// Unacknowledged messages of each session, at full speed. They share its system calls.
+const WINDOWS: [u64; 2] = [10, 100];
 const FLOOD: Duration = Duration::from_secs(60);
 /// In which each session sends one message a second.
 const CHAT: Duration = Duration::from_secs(30);
 const BARE: Workload = Workload {
     sessions: SESSIONS,
-    records_per_session: 4_000,
+    records_per_session: 12_000,
     handler: Handler::Nothing,
     ..PLAIN
 };
+
+#[derive(Clone, Copy)]
+enum Pace {
+    /// So many messages are kept unacknowledged.
+    Window(u64),
+    EverySecond,
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,9 +51,22 @@ struct Answer {
 }
 
 pub fn run(bench: &mut Bench, scale: f64) -> Result<()> {
-    let (bare, flood) = (bare_rate(bench, &BARE.scaled(scale))?, FLOOD.mul_f64(scale));
+    println!("\n| `{NAME}`: {SESSIONS} sessions | bare producer | WebSocket | share |");
+    println!("| --- | --: | --: | --: |");
+    for window in WINDOWS {
+        let bare = bare_rate(bench, &BARE.scaled(scale), window)?;
+        let rate = socket_rate(bench, FLOOD.mul_f64(scale), window)?;
+        let (share, bare, rate) = (100.0 * rate / bare, rounded(bare), rounded(rate));
+        println!("| {window} in flight each | {bare}/s | {rate}/s | {share:.0}% |");
+    }
+    let [p50, p99] = time_to_delivery(bench, CHAT.mul_f64(scale))?;
+    println!("| to delivery, one a second each | | p50 {p50:.1} ms, p99 {p99:.1} ms | |");
+    Ok(())
+}
+
+fn socket_rate(bench: &mut Bench, time: Duration, window: u64) -> Result<f64> {
     let topic = bench.new_topic("input")?;
-    let acknowledged = with_sessions(bench, &topic, "", flood, None, |_| Ok(()))?;
+    let acknowledged = with_sessions(bench, &topic, "", time, Pace::Window(window), |_| Ok(()))?;
     let stored: usize = Checker::new(bench, &BARE, &topic)?
         .read_to_end()?
         .iter()
@@ -55,30 +77,17 @@ pub fn run(bench: &mut Bench, scale: f64) -> Result<()> {
         "{acknowledged} were acknowledged, and Kafka has {stored}"
     );
     bench.delete_topic(&topic)?;
-    let rate = acknowledged as f64 / flood.as_secs_f64();
-    let [p50, p99] = time_to_delivery(bench, CHAT.mul_f64(scale))?;
-
-    println!("\n| `{NAME}`: {SESSIONS} sessions | result |\n| --- | --: |");
-    println!(
-        "| bare producer, {} in flight | {bare:.0} records/s |",
-        SESSIONS * WINDOW
-    );
-    println!(
-        "| WebSocket, as many in flight | {rate:.0} records/s, {:.0}% of that |",
-        100.0 * rate / bare
-    );
-    println!("| to delivery, one message a second each | p50 {p50:.1} ms, p99 {p99:.1} ms |");
-    Ok(())
+    Ok(acknowledged as f64 / time.as_secs_f64())
 }
 
-fn bare_rate(bench: &mut Bench, workload: &Workload) -> Result<f64> {
+fn bare_rate(bench: &mut Bench, workload: &Workload, window: u64) -> Result<f64> {
     let (topic, mut config) = (
         bench.new_topic("input")?,
         bench.cluster.settings.writer(&[]),
     );
     config.set("linger.ms", "2").set(
         "queue.buffering.max.messages",
-        (SESSIONS * WINDOW).to_string(),
+        (SESSIONS * window).to_string(),
     );
     let (writer, mut began) = (Writer::new(&config, [&*topic])?, None);
     // The first half warms the broker up.
@@ -103,7 +112,7 @@ fn time_to_delivery(bench: &mut Bench, time: Duration) -> Result<[f64; 2]> {
          [[pipeline.stage]]\nname = 'deliver'\nplugin = 'builtin:deliver'\nupstreams = ['app']"
     );
     let deliveries = &bench.service.deliveries;
-    with_sessions(bench, &topic, &pipeline, time, Some(SECOND_US), |sent| {
+    with_sessions(bench, &topic, &pipeline, time, Pace::EverySecond, |sent| {
         wait_until("every delivery", || {
             Ok(deliveries.lock().len() as u64 >= sent)
         })
@@ -132,7 +141,7 @@ fn with_sessions(
     topic: &str,
     pipeline: &str,
     time: Duration,
-    interval_us: Option<u64>,
+    pace: Pace,
     finish: impl FnOnce(u64) -> Result<()>,
 ) -> Result<u64> {
     let address = format!("127.0.0.1:{}", free_port()?);
@@ -145,17 +154,8 @@ fn with_sessions(
         .enable_all()
         .build()?;
     let start_us = now_us();
-    let session = |number| {
-        let pace = interval_us
-            .map(|interval_us| (start_us + number * interval_us / SESSIONS, interval_us));
-        talk(
-            &address,
-            topic,
-            number,
-            start_us + time.as_micros() as u64,
-            pace,
-        )
-    };
+    let during_us = start_us..start_us + time.as_micros() as u64;
+    let session = |number| talk(&address, topic, number, &during_us, pace);
     let sent = runtime
         .block_on(try_join_all((0..SESSIONS).map(session)))?
         .into_iter()
@@ -164,13 +164,13 @@ fn with_sessions(
     Ok(sent)
 }
 
-/// `pace` is when the first message is due, and the time to each next. Without it, the window is kept full.
+/// Returns the number of messages.
 async fn talk(
     address: &str,
     topic: &str,
     number: u64,
-    until_us: u64,
-    pace: Option<(u64, u64)>,
+    during_us: &Range<u64>,
+    pace: Pace,
 ) -> Result<u64> {
     let (session, stream) = (format!("s{number}"), TcpStream::connect(address).await?);
     stream.set_nodelay(true)?;
@@ -178,24 +178,25 @@ async fn talk(
     let config = WebSocketConfig::default().read_buffer_size(1_024);
     let (mut socket, _) =
         tokio_tungstenite::client_async_with_config(url, stream, Some(config)).await?;
+    // The client shares the cores, so it spends no time on a serialiser.
+    let text = serde_json::to_string(SENTENCES[number as usize % SENTENCES.len()])?;
     let (mut seq, mut acknowledged) = (0, 0);
     loop {
-        while seq < acknowledged + pace.map_or(WINDOW, |_| 1) && now_us() < until_us {
-            let sent = pace.map_or_else(now_us, |(first_us, interval_us)| {
-                first_us + seq * interval_us
-            });
-            if let Some(early) = sent.checked_sub(now_us()).filter(|_| pace.is_some()) {
-                tokio::time::sleep(Duration::from_micros(early)).await;
+        let now = now_us();
+        let (sent, window) = match pace {
+            Pace::Window(window) => (now, window),
+            Pace::EverySecond => (
+                during_us.start + number * SECOND_US / SESSIONS + seq * SECOND_US,
+                1,
+            ),
+        };
+        while seq < acknowledged + window && now < during_us.end {
+            if sent > now {
+                tokio::time::sleep(Duration::from_micros(sent - now)).await;
             }
-            let text = SENTENCES[(number + seq) as usize % SENTENCES.len()].into();
-            let chat = Chat {
-                session: session.as_str().into(),
-                seq,
-                sent,
-                text,
-                length: None,
-            };
-            socket.feed(serde_json::to_string(&chat)?.into()).await?;
+            let chat =
+                format!(r#"{{"session":"{session}","seq":{seq},"sent":{sent},"text":{text}}}"#);
+            socket.feed(chat.into()).await?;
             seq += 1;
         }
         if acknowledged == seq {

@@ -196,3 +196,15 @@ pub fn run_config(bench: &Bench, config: &str, plugin: &[u8]) -> Result<Running>
     let folder = project(config, plugin)?;
     Running::start(wasmill(bench, folder.path(), "run")?, folder)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Peer;
+
+    #[test]
+    #[ignore = "needs a JDK and Maven: run `cargo xtask test`"]
+    fn java_peers_compile_without_warnings() -> anyhow::Result<()> {
+        Peer::Streams.build()?;
+        Peer::Parallel.build()
+    }
+}

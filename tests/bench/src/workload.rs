@@ -57,7 +57,7 @@ pub struct Workload {
     pub stages: usize,
     /// How long the handler waits for each record.
     pub wait_ms: u64,
-    /// One first attempt in so many fails, and is repeated after 1 ms. 0 for none.
+    /// One first attempt in so many fails, and is repeated after 0.5 to 1 ms. 0 for none.
     pub fail_every: u64,
     pub offer: Offer,
     pub processes: usize,

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"strconv"
@@ -54,7 +55,8 @@ func (j *job) run(value []byte) []byte {
 	for range j.stages {
 		output := j.measure(value, 1)
 		for attempt := 2; output == nil; attempt++ {
-			time.Sleep(time.Millisecond)
+			// With as much jitter as wasmill gives its back-off.
+			time.Sleep((time.Millisecond + rand.N(time.Millisecond)) / 2)
 			output = j.measure(value, attempt)
 		}
 		value = output

@@ -36,7 +36,7 @@ final class Parallel {
             .maxConcurrency(isBatched ? 16 : Job.SESSIONS)
             .batchSize(isBatched ? 200 : 1)
             .messageBufferSize(50_000)
-            .retryDelayProvider(record -> Duration.ofMillis(1))
+            .retryDelayProvider(record -> Duration.ofNanos(750_000))
             .build();
     var processor = ParallelStreamProcessor.createEosStreamProcessor(options);
     processor.subscribe(List.of(Job.INPUT));
