@@ -56,3 +56,35 @@ impl TryFrom<String> for Template {
         Ok(Self(parts))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_short_source_is_refused_or_parsed_without_loss() {
+        const LETTERS: [char; 5] = ['{', '}', '/', '~', 'é'];
+        let (mut sources, mut fields) = (vec![String::new()], 0);
+        for _ in 0..7 {
+            sources = sources
+                .iter()
+                .flat_map(|source| LETTERS.map(|next| format!("{source}{next}")))
+                .collect();
+            for source in &sources {
+                let Ok(Template(parts)) = Template::try_from(source.clone()) else {
+                    assert!(source.contains(['{', '}']), "{source}");
+                    continue;
+                };
+                let written = parts.iter().map(|part| match part {
+                    Part::Text(text) => text.replace('{', "{{").replace('}', "}}"),
+                    Part::Field(field) => {
+                        fields += 1;
+                        format!("{{{field}}}")
+                    }
+                });
+                assert_eq!(written.collect::<String>(), *source);
+            }
+        }
+        assert!(fields > 100);
+    }
+}

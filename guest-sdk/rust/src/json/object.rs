@@ -182,6 +182,31 @@ mod tests {
     }
 
     #[test]
+    fn every_short_pointer_finds_what_a_whole_parse_does() {
+        const LETTERS: [char; 5] = ['/', '~', '0', '1', 'é'];
+        let json = r#"{"é":[{"~":1},[2,{"":3}]],"0":{"/":[4],"01":5},"":{"":[6,7]}}"#;
+        let object: Object = serde_json::from_str(json).unwrap();
+        let whole: serde_json::Value = serde_json::from_str(json).unwrap();
+        let (mut texts, mut hits) = (vec![String::new()], 0);
+        for _ in 0..7 {
+            texts = texts
+                .iter()
+                .flat_map(|text| LETTERS.map(|next| format!("{text}{next}")))
+                .collect();
+            for (text, pointer) in texts
+                .iter()
+                .filter_map(|text| Some((text, text.parse::<Pointer>().ok()?)))
+            {
+                assert_eq!(pointer.to_string(), *text);
+                let found = object.get_at(&pointer).map(|raw| raw.parse().unwrap());
+                assert_eq!(found.as_ref(), whole.pointer(text), "{text}");
+                hits += usize::from(found.is_some());
+            }
+        }
+        assert_eq!(hits, 15);
+    }
+
+    #[test]
     fn a_pointer_writes_through_objects_only() {
         let set = |json| edit(json, |object| object.set_at(&pointer("/a/b"), &1));
         assert_eq!(set("{}").unwrap(), r#"{"a":{"b":1}}"#);
