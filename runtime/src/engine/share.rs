@@ -56,7 +56,6 @@ impl Share {
                 assignment,
                 version: RefCell::default(),
                 stages_with_state: RefCell::default(),
-
                 activity: Slate::default(),
                 recent: RefCell::default(),
                 finished: RefCell::default(),
