@@ -9,5 +9,5 @@ else
     missing_from_pypi "Zig, whose C compiler targets WebAssembly,"
 fi
 
-$zig cc -target wasm32-wasi -mexec-model=reactor -mbulk-memory -O2 -UNDEBUG -g0 -Wall -Wextra \
-    -Wl,-z,stack-size=262144 -I "$sdk/c" ./*.c "$sdk"/c/*.c -o "$output" "$@"
+$zig cc -std=gnu23 -target wasm32-wasi -mexec-model=reactor -mbulk-memory -O2 -UNDEBUG -g0 \
+    -Wall -Wextra -Wl,-z,stack-size=262144 -I "$sdk/c" ./*.c "$sdk"/c/*.c -o "$output" "$@"

@@ -15,7 +15,7 @@ typedef struct block {
 static block *blocks;
 
 void *wm_allocate(size_t size) {
-    block *made = size < SIZE_MAX - sizeof(block) ? malloc(sizeof(block) + size + 1) : NULL;
+    block *made = size < SIZE_MAX - sizeof(block) ? malloc(sizeof(block) + size + 1) : nullptr;
     if (!made) abort();
     made->next = blocks;
     made->bytes[size] = '\0';
@@ -40,8 +40,8 @@ __attribute__((export_name("cabi_realloc"))) void *allocate_for_host(void *old, 
 
 // The WASI adapter allocates on its first use, and keeps that memory for good.
 __attribute__((constructor(101))) static void let_the_adapter_allocate(void) {
-    time(NULL);
-    blocks = NULL;
+    time(nullptr);
+    blocks = nullptr;
 }
 
 wm_bytes wm_text(const char *text) { return (wm_bytes){text, text ? strlen(text) : 0}; }

@@ -85,7 +85,7 @@ static double retry_after_seconds(const wm_response *response) {
     if (!*end) return seconds < 1e15 ? seconds : -1;
     // By the server's own clock if it says, so that a difference between clocks does not count.
     time_t until = date(value), sent = date(wm_http_header(response, "date"));
-    if (!sent) sent = time(NULL);
+    if (!sent) sent = time(nullptr);
     return !until ? -1 : until > sent ? (double)(until - sent) : 0;
 }
 

@@ -103,14 +103,14 @@ bool wm_json_is_valid(wm_bytes json) {
 bool wm_json_next(wm_json_cursor *cursor) {
     wm_bytes *rest = &cursor->rest;
     bool is_first = !cursor->value.data;
-    bool in_object = is_first ? take_mark(rest, '{') : cursor->name.data != NULL;
+    bool in_object = is_first ? take_mark(rest, '{') : cursor->name.data != nullptr;
     if (!(is_first && in_object) && !take_mark(rest, is_first ? '[' : ',')) return false;
     if (in_object) {
         cursor->name = wm_json_string(take_raw(rest));
         if (!cursor->name.data || !take_mark(rest, ':')) return false;
     }
     cursor->value = take_raw(rest);
-    return cursor->value.data != NULL;
+    return cursor->value.data != nullptr;
 }
 
 // Of two members with one name the last counts, as in most parsers.

@@ -29,7 +29,8 @@ static host_tagged field(wm_bytes bytes) {
 }
 
 static host_header lower_header(wm_header header) {
-    return (host_header){wm_copy(wm_text(header.name)), {header.value.data != NULL, wm_copy(header.value)}};
+    return (host_header){wm_copy(wm_text(header.name)),
+                         {header.value.data != nullptr, wm_copy(header.value)}};
 }
 
 wm_output *wm_emit_kept(void) {
@@ -46,7 +47,7 @@ wm_output *wm_emit(wm_bytes value) {
 }
 
 void wm_set_route(wm_output *output, const char *route) {
-    output->record.route = (host_tagged){route != NULL, wm_copy(wm_text(route))};
+    output->record.route = (host_tagged){route != nullptr, wm_copy(wm_text(route))};
 }
 
 void wm_set_key(wm_output *output, wm_bytes key) { output->record.key = field(key); }

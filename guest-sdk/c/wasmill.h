@@ -7,7 +7,6 @@
 #ifndef WASMILL_H
 #define WASMILL_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -15,21 +14,21 @@
 
 // Bytes
 
-// data is NULL for null, which differs from empty. What the SDK returns is followed by a NUL byte,
+// data is nullptr for null, which differs from empty. What the SDK returns is followed by a NUL byte,
 // so data is also a C string; only the raw text from wm_json_get and wm_json_next is not.
 typedef struct {
     const char *data;
     size_t length;
 } wm_bytes;
 
-#define WM_NULL ((wm_bytes){NULL, 0})
+#define WM_NULL ((wm_bytes){nullptr, 0})
 
-// The bytes of a C string, or null for NULL.
+// The bytes of a C string, or null for nullptr.
 wm_bytes wm_text(const char *text);
 wm_bytes wm_format(const char *format, ...) WM_PRINTF(1);
 bool wm_equals(wm_bytes bytes, const char *text);
 bool wm_is_utf8(wm_bytes bytes);
-// Memory until the call ends. It never returns NULL.
+// Memory until the call ends. It never returns nullptr.
 void *wm_allocate(size_t size);
 
 // Results
@@ -79,7 +78,7 @@ typedef struct {
 } wm_headers;
 
 typedef struct {
-    // NULL in a chain that a timer began.
+    // nullptr in a chain that a timer began.
     const char *topic;
     int32_t partition;
     int64_t offset;
@@ -144,7 +143,7 @@ void wm_log(wm_level level, const char *format, ...) WM_PRINTF(2);
 // HTTP. http://NAME/path addresses the upstream called NAME.
 
 typedef struct {
-    // NULL is GET.
+    // nullptr is GET.
     const char *method;
     const char *url;
     wm_headers headers;

@@ -8,8 +8,8 @@ case $(go version 2>/dev/null) in
     aarch64 | arm64) cpu=arm64 ;;
     *) cpu=amd64 ;;
     esac
-    archive=https://go.dev/dl/go1.26.8.$(uname -s | tr '[:upper:]' '[:lower:]')-$cpu.tar.gz
-    missing_package "Go 1.21 or later" go go \
+    archive=https://go.dev/dl/go1.27.5.$(uname -s | tr '[:upper:]' '[:lower:]')-$cpu.tar.gz
+    missing_package "Go 1.27" go go \
         "mkdir -p ~/.local && curl -fsSL $archive | tar -xzC ~/.local && export PATH=~/.local/go/bin:\$PATH"
     ;;
 esac

@@ -2,9 +2,9 @@
 . "$(dirname "$0")/../scripts/common.sh"
 
 case $(node --version 2>/dev/null) in
-"" | v?.* | v1?.*)
-    missing_package "Node.js 20 or later" node nodejs \
-        "curl -fsSL https://deb.nodesource.com/setup_22.x | sudo bash - && sudo apt-get install nodejs"
+"" | v?.* | v1?.* | v2[0-5].*)
+    missing_package "Node.js 26 or later" node nodejs \
+        "curl -fsSL https://deb.nodesource.com/setup_26.x | sudo bash - && sudo apt-get install nodejs"
     ;;
 esac
 for package in esbuild @bytecodealliance/componentize-js; do

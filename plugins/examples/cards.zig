@@ -7,8 +7,8 @@ const Settings = struct { keep_last: u8 = 4 };
 /// Each message gets a new instance, so nothing needs to be freed.
 const allocator = std.heap.wasm_allocator;
 
-pub fn main() u8 {
-    run() catch |err| {
+pub fn main(init: std.process.Init.Minimal) u8 {
+    run(init.environ, std.Io.Threaded.global_single_threaded.io()) catch |err| {
         std.debug.print("{s}\n", .{switch (err) {
             error.NoText => "the value has no text",
             else => @errorName(err),
@@ -18,10 +18,10 @@ pub fn main() u8 {
     return 0;
 }
 
-fn run() !void {
-    const variable = try std.process.getEnvVarOwned(allocator, "WASMILL_SETTINGS");
+fn run(environ: std.process.Environ, io: std.Io) !void {
+    const variable = try environ.getAlloc(allocator, "WASMILL_SETTINGS");
     const settings = try std.json.parseFromSliceLeaky(Settings, allocator, variable, .{});
-    var stdin = std.fs.File.stdin().readerStreaming(&.{});
+    var stdin = std.Io.File.stdin().readerStreaming(io, &.{});
     const input = try stdin.interface.allocRemaining(allocator, .unlimited);
 
     // Numbers stay as they were written, however many digits they have.
@@ -32,7 +32,7 @@ fn run() !void {
     if (text.string.len == 0) return; // no output filters the message out
 
     text.string = try hideCards(text.string, settings.keep_last);
-    try std.fs.File.stdout().writeAll(try std.json.Stringify.valueAlloc(allocator, value, .{}));
+    try std.Io.File.stdout().writeStreamingAll(io, try std.json.Stringify.valueAlloc(allocator, value, .{}));
 }
 
 /// A card number is 13 to 19 digits, in groups or not, whose check digit is right.

@@ -20,6 +20,7 @@
     <dependency>
       <groupId>org.slf4j</groupId>
       <artifactId>slf4j-simple</artifactId>
+      <!-- It must match the slf4j-api that Kafka brings. -->
       <version>1.7.36</version>
     </dependency>
   </dependencies>

@@ -61,7 +61,7 @@ pub fn lint() -> Result<()> {
 
 fn lint_c() -> Result<()> {
     let line =
-        "cc -fsyntax-only -std=gnu17 -Wall -Wextra -Werror -Wno-attributes -Ic c/*.c */c/plugin.c";
+        "cc -fsyntax-only -std=gnu23 -Wall -Wextra -Werror -Wno-attributes -Ic c/*.c */c/plugin.c";
     run(command("guest-sdk", "sh -c").arg(line))?;
     run(&mut command(
         ".",

@@ -16,7 +16,7 @@ wm_result wasmill_init(wm_bytes settings) {
     for (wm_json_cursor at = {.rest = settings}; wm_json_next(&at);) {
         char **setting = wm_equals(at.name, "greeting") ? &greeting
                          : wm_equals(at.name, "always") ? &always
-                                                        : NULL;
+                                                        : nullptr;
         wm_bytes text = wm_json_string(at.value);
         if (!setting || !text.data) return wm_permanent("%s is no string setting", at.name.data);
         *setting = strdup(text.data);

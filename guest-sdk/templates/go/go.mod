@@ -1,6 +1,6 @@
 module stage
 
-go 1.26.0
+go 1.27.0
 
 require wasmill v0.0.0
 

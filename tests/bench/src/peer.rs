@@ -95,6 +95,7 @@ impl Peer {
                 command.args([
                     heap,
                     "-XX:+UseParallelGC",
+                    "-XX:+UseCompactObjectHeaders",
                     "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
                 ]);
                 command.arg(format!("-Dhttp.maxConnections={}", workload.sessions));

@@ -12,9 +12,8 @@ use crate::output_of;
 
 pub const KAFKA_VERSION: &str = "4.4.0";
 
-const INSTALL_JAVA: &str =
-    "Kafka needs Java 17 or later (on Debian: apt-get install default-jre-headless)";
-const INSTALL_MAVEN: &str = "Kafka's jars are fetched by Maven (on Debian: apt-get install maven)";
+const INSTALL_JAVA: &str = "Kafka runs on Java: install JDK 25";
+const INSTALL_MAVEN: &str = "Kafka's jars are fetched by Maven: install Maven 3.10";
 
 /// The folder of Kafka's jars, which the first call fetches into the user's cache.
 pub fn jars() -> Result<PathBuf> {

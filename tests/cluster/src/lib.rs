@@ -1,4 +1,4 @@
-//! Real Apache Kafka on loopback, run from its Maven jars, and real PostgreSQL. Needs Java 17 and Maven.
+//! Real Apache Kafka on loopback, run from its Maven jars, and real PostgreSQL. Needs Java 25 and Maven.
 
 mod broker;
 mod java;

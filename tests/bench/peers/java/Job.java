@@ -1,12 +1,11 @@
 import com.fasterxml.jackson.annotation.JsonInclude;
-import com.fasterxml.jackson.databind.ObjectMapper;
-import com.fasterxml.jackson.databind.ObjectReader;
-import com.fasterxml.jackson.databind.ObjectWriter;
 import java.io.IOException;
-import java.io.UncheckedIOException;
 import java.net.HttpURLConnection;
 import java.net.URI;
 import java.nio.charset.StandardCharsets;
+import tools.jackson.databind.ObjectMapper;
+import tools.jackson.databind.ObjectReader;
+import tools.jackson.databind.ObjectWriter;
 
 /** A workload, as the benchmark sets it out in the environment, and its handler. */
 final class Job {
@@ -57,11 +56,7 @@ final class Job {
   }
 
   static byte[] write(Chat chat) {
-    try {
-      return WRITER.writeValueAsBytes(chat);
-    } catch (IOException error) {
-      throw new UncheckedIOException(error);
-    }
+    return WRITER.writeValueAsBytes(chat);
   }
 
   private static void post(byte[] value) throws IOException {
