@@ -57,7 +57,7 @@ func Register[S any](stage Stage[S]) {
 		if stage.OnTimer == nil {
 			return finish(nil, fmt.Errorf("the timer %q fired, but this plugin has no timer handler", name))
 		}
-		return finish(stage.OnTimer(&Timer{Name: name, Message: Message{Value: value}}, &settings))
+		return finish(stage.OnTimer(&Timer{Name: name, Value: value}, &settings))
 	}
 }
 

@@ -58,7 +58,7 @@ pub fn build(binary: Option<PathBuf>, profile: &str) -> Result<()> {
     try_out(&name, &archive).context("the archive does not work, and was not written")?;
 
     let file = format!("{name}.tar.gz");
-    let checksum = format!("{:x}  {file}\n", Sha256::digest(&archive));
+    let checksum = format!("{}  {file}\n", hex::encode(Sha256::digest(&archive)));
     fs::create_dir_all(&folder)?;
     for (file, bytes) in [(format!("{file}.sha256"), checksum.into()), (file, archive)] {
         let path = folder.join(file);

@@ -45,7 +45,7 @@ pub struct Order {
 /// The record that erases a dead letter or an order.
 pub fn tombstone(id: MessageId) -> Message {
     Message {
-        key: Some(Key::from_slice(&id.text())),
+        key: Some(Key::from(&id.text())),
         ..Message::default()
     }
 }
@@ -116,9 +116,9 @@ impl DeadLetter {
         Some(Self {
             id: MessageId::parse(bytes(ours, "wasmill-id")?)?,
             stage: parse(ours, "wasmill-stage")?,
-            session: bytes(ours, "wasmill-session").map(Key::from_slice),
+            session: bytes(ours, "wasmill-session").map(Key::from),
             message: Message {
-                key: bytes(ours, "wasmill-key").map(Key::from_slice),
+                key: bytes(ours, "wasmill-key").map(Key::from),
                 value: record
                     .value
                     .filter(|_| bytes(ours, "wasmill-null-value").is_none()),

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 /// A key or a session. Most are short enough to need no allocation.
-pub type Key = SmallVec<[u8; 24]>;
+pub type Key = SmallVec<u8, 24>;
 
 /// The contents of a record, or of a stage's output. Null and empty differ throughout.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -28,7 +28,9 @@ impl Host {
 }
 
 fn usable_memory() -> u64 {
-    let mut system = System::new();
+    let Ok(mut system) = System::new() else {
+        return FALLBACK_MEMORY;
+    };
     system.refresh_memory();
     match system.total_memory() {
         // `cgroup_limits` would panic.

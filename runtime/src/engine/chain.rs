@@ -51,7 +51,7 @@ pub enum Work {
 impl Job {
     pub fn subject(&self) -> Subject {
         let of = |session: Option<&[u8]>| Subject {
-            session: session.map(Key::from_slice),
+            session: session.map(Key::from),
             ..Subject::default()
         };
         match &self.work {

@@ -22,7 +22,7 @@ const FREE_GROWTH_BYTES: usize = 2 * limits::KIB;
 const TRACE_HEADER_BYTES: usize = Header::FRAMING + trace::HEADER.len() + TraceParent::TEXT_LEN;
 const OUT_OF_TURN_HEADER_BYTES: usize = Header::FRAMING + OUT_OF_TURN_HEADER.len() + "true".len();
 
-pub type Writes = SmallVec<[Write; 1]>;
+pub type Writes = SmallVec<Write, 1>;
 
 /// A call that a record's chain has to make.
 pub struct Step {
@@ -183,7 +183,7 @@ impl<'a> Effects<'a> {
                 Target::Topic(topic) => self.push_output(topic, message, id),
                 Target::Stage(stage) => {
                     self.hold(message.footprint());
-                    let session = step.call.session.as_deref().map(Key::from_slice);
+                    let session = step.call.session.as_deref().map(Key::from);
                     let id = id.at_stage(self.version.stages[stage].salt);
                     self.steps.push(Step {
                         stage,
@@ -207,7 +207,7 @@ impl<'a> Effects<'a> {
         version: &Version,
         step: &Step,
         outputs: &[Output],
-    ) -> Result<SmallVec<[Target; 1]>, String> {
+    ) -> Result<SmallVec<Target, 1>, String> {
         if outputs.len() > limits::CALL_OUTPUTS {
             return Err(format!(
                 "it returned {} outputs, over the limit of {}",

@@ -57,7 +57,7 @@ impl Chain {
                 hold: stored.clone(),
                 stored,
                 key,
-                session: session.map(Key::from_slice),
+                session: session.map(Key::from),
             }));
         }
         Some(effects.is_held())

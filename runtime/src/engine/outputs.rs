@@ -103,7 +103,7 @@ pub fn build(output: Output, call: &mut Call, is_last: bool) -> Message {
     }
     Message {
         key: match output.key {
-            Field::Keep => kept_key(call).map(Key::from_slice),
+            Field::Keep => kept_key(call).map(Key::from),
             Field::Null => None,
             Field::Bytes(bytes) => Some(bytes.into()),
         },

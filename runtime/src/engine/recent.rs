@@ -38,7 +38,7 @@ impl Recent {
         match self.records.get_mut(key) {
             Some(held) => self.bytes -= footprint(key, &mem::replace(&mut held.value, value)),
             None => drop(self.records.insert(
-                Key::from_slice(key),
+                key.clone(),
                 Held {
                     value,
                     used_since_sweep: false,
@@ -50,7 +50,7 @@ impl Recent {
     pub fn ask(&mut self, key: &Key) -> oneshot::Receiver<Option<Value>> {
         let (answer, receiver) = oneshot::channel();
         self.unsent.push(Lookup {
-            key: Key::from_slice(key),
+            key: key.clone(),
             answer,
         });
         self.lookups += 1;
@@ -99,7 +99,7 @@ mod tests {
     #[test]
     fn a_change_stays_until_its_way_to_disk_has_let_go_of_it() {
         let mut recent = Recent::default();
-        let (changed, other) = (Key::from_slice(b"changed"), Key::from_slice(b"other"));
+        let (changed, other) = (Key::from(b"changed"), Key::from(b"other"));
         let on_its_way: Value = vec![1].into();
         recent.put(&changed, on_its_way.clone());
         recent.put(&other, vec![2].into());

@@ -19,7 +19,7 @@ pub fn session_of(
 ) -> Result<Option<Key>, String> {
     let session = match source {
         SessionSource::None => return Ok(None),
-        SessionSource::Key => message.key.as_deref().map(Key::from_slice),
+        SessionSource::Key => message.key.as_deref().map(Key::from),
         _ if message.key.is_none() && partitions > 1 => {
             return Err(
                 "the record has no key, so Kafka has not kept its session in one partition; \
@@ -50,7 +50,7 @@ pub fn find(message: &Message, part: &RecordPart) -> Result<Key, String> {
                 .and_then(|header| header.value.as_deref())
                 .filter(|value| !value.is_empty());
             value
-                .map(Key::from_slice)
+                .map(Key::from)
                 .ok_or_else(|| format!("the header {name} is missing or empty"))
         }
         RecordPart::Json(pointer) => {
@@ -79,10 +79,10 @@ pub fn json_session(json: &[u8], pointer: &JsonPointer) -> Result<Key, String> {
         .bytes()
         .all(|byte| byte.is_ascii_digit())
     {
-        return Ok(Key::from_slice(raw.as_bytes()));
+        return Ok(Key::from(raw.as_bytes()));
     }
     match serde_json::from_str(raw) {
-        Ok(Text(text)) if !text.is_empty() => Ok(Key::from_slice(text.as_bytes())),
+        Ok(Text(text)) if !text.is_empty() => Ok(Key::from(text.as_bytes())),
         _ => Err(format!(
             "what the value has at {pointer} is neither a non-empty string nor an integer"
         )),

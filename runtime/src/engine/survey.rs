@@ -184,7 +184,7 @@ impl Plan {
     /// `None` if a worker has ended.
     async fn survey(&self, session: Option<&[u8]>) -> Option<Survey> {
         let mut survey = Survey {
-            wanted: session.map(Key::from_slice),
+            wanted: session.map(Key::from),
             now_ms: now_ms(),
             ..Survey::default()
         };
@@ -231,11 +231,7 @@ fn holds(assignment: &Assignment) -> Vec<Held> {
         .flatten();
     let decode = |(key, value): (Key, Arc<[u8]>)| {
         Some((
-            StateKey::decode(&key)
-                .ok()?
-                .1
-                .session()
-                .map(Key::from_slice),
+            StateKey::decode(&key).ok()?.1.session().map(Key::from),
             Hold::decode(&value).ok()?,
         ))
     };

@@ -64,7 +64,7 @@ impl Chain {
             effects.kept.as_mut()?.write(&state, expiry);
             let call = Call {
                 id: timer.id,
-                session: Some(Key::from_slice(session)),
+                session: Some(Key::from(session)),
                 message: Message {
                     key: timer.key,
                     value: Some(timer.value),

@@ -237,7 +237,14 @@ fn with_our_world(module: &[u8]) -> anyhow::Result<Vec<u8>> {
     let (mut resolve, mut module) = (Resolve::new(), module.to_vec());
     let package = resolve.push_str("plugin.wit", WIT)?;
     let world = resolve.select_world(&[package], Some("stage"))?;
-    wit_component::embed_component_metadata(&mut module, &resolve, world, StringEncoding::UTF8)?;
+    let (encoding, canonical_names) = (StringEncoding::UTF8, false);
+    wit_component::embed_component_metadata(
+        &mut module,
+        &resolve,
+        world,
+        encoding,
+        canonical_names,
+    )?;
     Ok(module)
 }
 

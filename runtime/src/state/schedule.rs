@@ -36,7 +36,7 @@ impl Schedule {
         let within = |due_ms: Option<i64>| {
             due_ms
                 .filter(|due_ms| (*due_ms, key) < (self.horizon.0, &self.horizon.1[..]))
-                .map(|due_ms| (due_ms, Key::from_slice(key)))
+                .map(|due_ms| (due_ms, Key::from(key)))
         };
         let (old, new) = (within(old_due_ms), within(due_ms));
         old.inspect(|old| _ = self.soon.remove(old));

@@ -106,7 +106,7 @@ impl Table {
     ) -> impl Iterator<Item = anyhow::Result<(Key, Value)>> + use<> {
         self.keyspace.prefix(prefix).map(|found| {
             let (key, stored) = found.into_inner()?;
-            Ok((Key::from_slice(&key), split_time(&stored)?.1.into()))
+            Ok((Key::from(&*key), split_time(&stored)?.1.into()))
         })
     }
 
@@ -121,7 +121,7 @@ impl Table {
             .map(|found| {
                 let indexed = found.key()?;
                 let (due_ms, key) = split_time(&indexed[1..])?;
-                Ok((due_ms, Key::from_slice(key)))
+                Ok((due_ms, Key::from(key)))
             })
     }
 

@@ -47,7 +47,7 @@ struct State {
     has_sent: bool,
     has_ended: bool,
     /// Requests whose end the breaker has yet to hear of. One that has ended leaves a gap.
-    flights: SmallVec<[Option<Flight>; 1]>,
+    flights: SmallVec<Option<Flight>, 1>,
     /// The upstream whose open breaker turned the call back.
     turned_back_by: Option<Arc<Upstream>>,
     /// The last failure that no success has made good.

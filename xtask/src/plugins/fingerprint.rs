@@ -60,7 +60,7 @@ impl Fingerprint {
 }
 
 fn hashes(root: &Path, sources: &Sources) -> BTreeMap<String, String> {
-    let hash = |name: &str, bytes: &[u8]| (name.to_owned(), format!("{:x}", Sha256::digest(bytes)));
+    let hash = |name: &str, bytes: &[u8]| (name.to_owned(), hex::encode(Sha256::digest(bytes)));
     let recipe: Vec<_> = ARTIFACTS
         .iter()
         .copied()

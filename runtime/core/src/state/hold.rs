@@ -157,7 +157,7 @@ impl Parked {
             let (id, offset) = (MessageId::from_bytes(take_array(rest)?), take_i64(rest)?);
             let mut message = Message {
                 timestamp_ms: take_i64(rest)?,
-                key: take_optional(rest)?.map(Key::from_slice),
+                key: take_optional(rest)?.map(Key::from),
                 value: take_optional(rest)?.map(Vec::from),
                 headers: Vec::new(),
             };

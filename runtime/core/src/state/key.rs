@@ -43,13 +43,13 @@ impl<'a> StateKey<'a> {
             Self::Parked { session: None, .. } => b'q',
         };
         let [a, b, c, d] = partition.to_be_bytes();
-        let mut key = Key::from_slice(&[VERSION, kind, a, b, c, d]);
+        let mut key = Key::from(&[VERSION, kind, a, b, c, d]);
         match self {
-            Self::Mark { id, .. } => key.extend_from_slice(&id.to_be_bytes()),
-            Self::Parked { place, .. } => key.extend_from_slice(&place.to_be_bytes()),
+            Self::Mark { id, .. } => key.extend(&id.to_be_bytes()),
+            Self::Parked { place, .. } => key.extend(&place.to_be_bytes()),
             _ => {}
         }
-        key.extend_from_slice(self.session().unwrap_or_default());
+        key.extend(self.session().unwrap_or_default());
         key
     }
 

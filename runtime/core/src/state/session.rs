@@ -75,7 +75,7 @@ impl StageState {
                 take_number(rest)?,
                 MessageId::from_bytes(take_array(rest)?),
             );
-            let key = take_optional(rest)?.map(Key::from_slice);
+            let key = take_optional(rest)?.map(Key::from);
             state.timers.insert(
                 name.into(),
                 Timer {

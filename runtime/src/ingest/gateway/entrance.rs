@@ -40,7 +40,7 @@ impl Entrance {
                 if let SessionSource::Part(RecordPart::Header(name)) = source {
                     headers.push(Header::new(name, Some(named)));
                 }
-                Some(Key::from_slice(named))
+                Some(Key::from(named))
             }
         };
         if key.as_ref().is_some_and(|key| key.len() > SESSION_BYTES) {

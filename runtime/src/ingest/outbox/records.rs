@@ -56,7 +56,7 @@ fn record(row: &mut Row, topics: &[Destination]) -> Result<(usize, Message), Str
         .map(|(name, value)| (name.as_str(), value))
         .chain([(ID_HEADER, &row.uid)]);
     let message = Message {
-        key: Some(Key::from_slice(row.session.as_bytes())),
+        key: Some(Key::from(row.session.as_bytes())),
         headers: headers
             .map(|(name, value)| Header::new(name, Some(value.as_bytes())))
             .collect(),

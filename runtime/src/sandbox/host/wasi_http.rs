@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::future;
-use http::HeaderName;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame};
 use wasmtime_wasi_http::{
@@ -56,10 +55,6 @@ impl WasiHttpHooks for Outside {
     }
 
     // Headers are left to the policy that both interfaces share.
-    fn is_forbidden_header(&mut self, _: &HeaderName) -> bool {
-        false
-    }
-
     fn forbidden_header_filter(&mut self) -> ForbiddenHeaderFilter {
         Arc::new(|_| false)
     }

@@ -211,7 +211,7 @@ impl Resumer {
                 record.message.value.as_deref().unwrap_or_default(),
                 &self.store.expiry,
             )?;
-            each.batch.push((Key::from_slice(bytes), entry));
+            each.batch.push((Key::from(bytes), entry));
             each.records += 1;
         }
         Ok(())

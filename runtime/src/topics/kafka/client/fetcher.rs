@@ -189,7 +189,7 @@ impl RawRecord {
 
     pub fn to_message(&self) -> Message {
         Message {
-            key: self.key().map(Key::from_slice),
+            key: self.key().map(Key::from),
             value: self.value().map(Vec::from),
             headers: self.headers(),
             // SAFETY: the message is alive, and the timestamp's type is optional.
