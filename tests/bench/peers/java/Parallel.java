@@ -21,8 +21,10 @@ final class Parallel {
 
   public static void main(String[] arguments) {
     boolean isTransactional = arguments.length > 0;
-    // A batch is handled by one thread, and fails as one.
-    boolean isBatched = Job.WAIT_MS == 0 && Job.FAIL_EVERY == 0;
+    // A batch is handled by one thread, and fails as one. In a transaction, its outputs repeat.
+    boolean isBatched = Job.WAIT_MS == 0 && Job.FAIL_EVERY == 0 && !isTransactional;
+    // A thread waits for the broker to acknowledge its outputs, so without batches it takes many.
+    int threads = isBatched ? 16 : Job.WAIT_MS > 0 ? Job.SESSIONS : Math.min(Job.SESSIONS, 256);
     var options =
         ParallelConsumerOptions.<String, byte[]>builder()
             .consumer(consumer())
@@ -33,7 +35,7 @@ final class Parallel {
                     ? CommitMode.PERIODIC_TRANSACTIONAL_PRODUCER
                     : CommitMode.PERIODIC_CONSUMER_ASYNCHRONOUS)
             .commitInterval(Duration.ofMillis(Job.IS_PACED ? 100 : 1_000))
-            .maxConcurrency(isBatched ? 16 : Job.SESSIONS)
+            .maxConcurrency(threads)
             .batchSize(isBatched ? 200 : 1)
             .messageBufferSize(50_000)
             .retryDelayProvider(record -> Duration.ofNanos(750_000))
