@@ -185,8 +185,9 @@ fn measure(bench: &mut Bench, workload: Workload, options: &Options) -> Result<O
         .map(|peer| (peer, Vec::new()))
         .collect();
     for run in 1..=options.runs {
-        let best = measured
+        let ours = measured
             .iter()
+            .filter(|(peer, _)| *peer == Peer::Wasmill)
             .flat_map(|(_, runs)| runs)
             .map(|run| run.rate)
             .fold(0.0, f64::max);
@@ -195,7 +196,7 @@ fn measure(bench: &mut Bench, workload: Workload, options: &Options) -> Result<O
             if *peer != Peer::Wasmill
                 && earlier
                     .iter()
-                    .any(|run| run.cut_short && run.rate < best / 2.0)
+                    .any(|run| run.cut_short && run.rate < ours / 3.0)
             {
                 continue;
             }
