@@ -1,6 +1,7 @@
 //! The promises about state at once, while things break.
 
 use std::collections::BTreeSet;
+use std::thread;
 
 use crate::support::*;
 
@@ -77,36 +78,40 @@ fn a_million_records_are_counted_exactly_through_kills_rebalances_and_lost_cache
         .dedup("json:/id")
         .quick_failover(Protocol::Classic);
     let mut slices = 0..RECORDS / SLICE;
-    let mut work_on = |mill: &Mill| {
-        job.send(slice(slices.next().unwrap()));
-        mill.wait_until("the slice to be under way", || job.lag() < SLICE as i64);
-    };
-    let kill = |mill: Mill| {
-        mill.kill();
-        assert!(job.lag() > 0, "there was no work at the kill");
+    // The kill comes while the slice is still being sent, or a quick mill would have finished it.
+    let mut work_on = |mill: &Mill, victim: Option<&Mill>| {
+        let (records, start) = (slice(slices.next().unwrap()), job.input_offsets());
+        thread::scope(|scope| {
+            scope.spawn(|| job.send(records));
+            mill.wait_until("the slice to be under way", || {
+                job.committed_offsets() > start
+            });
+            victim.inspect(|victim| victim.kill());
+        });
+        assert!(
+            victim.is_none() || job.lag() > 0,
+            "there was no work at the kill"
+        );
     };
 
     let first = job.start(&config);
-    work_on(&first);
-    kill(first);
+    work_on(&first, Some(&first));
     job.delete_cache();
     let second = job.start(&config);
-    work_on(&second);
+    work_on(&second, None);
     let third = job.start(&config);
     third.wait_for_partitions(PARTITIONS / 2);
-    work_on(&third);
+    work_on(&third, None);
     job.delete_cache();
-    work_on(&third);
-    kill(second);
-    work_on(&third);
+    work_on(&third, Some(&second));
+    work_on(&third, None);
     let fourth = job.start(&config);
     fourth.wait_for_partitions(PARTITIONS / 2);
-    work_on(&fourth);
+    work_on(&fourth, None);
     third.stop();
-    work_on(&fourth);
-    kill(fourth);
+    work_on(&fourth, Some(&fourth));
     let last = job.start(&config);
-    work_on(&last);
+    work_on(&last, None);
     job.wait_until_caught_up(&last);
     wait_until_time(wall_clock_ms() + 3_000);
     last.stop();
