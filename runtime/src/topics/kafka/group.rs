@@ -19,6 +19,14 @@ use super::settings::Settings;
 use crate::config::Pipeline;
 
 const LEAVE_WAIT: Duration = Duration::from_secs(2);
+/// On the classic protocol a new owner must join twice, and librdkafka joins once a second at most.
+/// A partition that we let go of any sooner would have no owner meanwhile.
+const REJOIN_INTERVAL: Duration = Duration::from_secs(1);
+
+struct Pending {
+    rebalance: Rebalance,
+    due: Instant,
+}
 
 #[derive(Clone)]
 pub struct Group {
@@ -26,7 +34,7 @@ pub struct Group {
     name: String,
     topic: String,
     /// `None` once we are leaving.
-    rebalances: Arc<Mutex<Option<VecDeque<Rebalance>>>>,
+    rebalances: Arc<Mutex<Option<VecDeque<Pending>>>>,
 }
 
 impl Group {
@@ -37,12 +45,17 @@ impl Group {
     ) -> anyhow::Result<Self> {
         let rebalances = Arc::new(Mutex::new(Some(VecDeque::new())));
         let queue = rebalances.clone();
+        let is_classic = settings.has_classic_groups();
         let member =
             Consumer::with_rebalances(&settings.member(&pipeline.group), move |rebalance| {
+                let mut due = Instant::now();
+                if is_classic && !rebalance.assign && !rebalance.lost {
+                    due += REJOIN_INTERVAL;
+                }
                 let queued = queue
                     .lock()
                     .as_mut()
-                    .map(|queue| queue.push_back(rebalance))
+                    .map(|queue| queue.push_back(Pending { rebalance, due }))
                     .is_some();
                 bell.notify_one();
                 queued
@@ -95,7 +108,11 @@ impl Group {
 
     /// The group waits until each is passed to [`Self::acknowledge`].
     pub fn next_rebalance(&self) -> Option<Rebalance> {
-        self.rebalances.lock().as_mut()?.pop_front()
+        let mut queue = self.rebalances.lock();
+        let next = queue
+            .as_mut()?
+            .pop_front_if(|next| next.due <= Instant::now());
+        next.map(|pending| pending.rebalance)
     }
 
     pub fn acknowledge(&self, rebalance: &Rebalance) {
@@ -123,7 +140,7 @@ impl Group {
         unanswered
             .iter()
             .flatten()
-            .for_each(|rebalance| self.acknowledge(rebalance));
+            .for_each(|pending| self.acknowledge(&pending.rebalance));
         let deadline = Instant::now() + LEAVE_WAIT;
         if self.member.close_queue().is_ok() {
             while !self.member.closed() && Instant::now() < deadline {

@@ -25,7 +25,7 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("metadata.recovery.strategy", "none"),
     // The buffer is ours; librdkafka needs to hold only enough to hide a round trip.
     ("queued.min.messages", "20000"),
-    ("queued.max.messages.kbytes", "1024"),
+    ("queued.max.messages.kbytes", "256"),
     ("fetch.max.bytes", "1048576"),
     ("fetch.queue.backoff.ms", "5"),
     // A broker holds a fetch for idle partitions this long, while busy ones wait to join it.
@@ -110,10 +110,7 @@ impl Settings {
     pub fn member(&self, group: &str) -> ClientConfig {
         let mut config = self.0.clone();
         config.set("group.id", group);
-        if !config
-            .get("group.protocol")
-            .is_some_and(|protocol| protocol.eq_ignore_ascii_case("consumer"))
-        {
+        if self.has_classic_groups() {
             for (name, value) in CLASSIC_GROUP_DEFAULTS {
                 set_default(&mut config, name, value);
             }
@@ -191,6 +188,11 @@ impl Settings {
             .set("queue.buffering.max.messages", "0")
             .set("queue.buffering.max.kbytes", i32::MAX.to_string());
         config
+    }
+
+    pub fn has_classic_groups(&self) -> bool {
+        let protocol = self.0.get("group.protocol");
+        !protocol.is_some_and(|protocol| protocol.eq_ignore_ascii_case("consumer"))
     }
 
     pub fn lease(&self) -> Duration {
