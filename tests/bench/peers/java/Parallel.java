@@ -2,11 +2,12 @@ import io.confluent.parallelconsumer.PCRetriableException;
 import io.confluent.parallelconsumer.ParallelConsumerOptions;
 import io.confluent.parallelconsumer.ParallelConsumerOptions.CommitMode;
 import io.confluent.parallelconsumer.ParallelConsumerOptions.ProcessingOrder;
-import io.confluent.parallelconsumer.ParallelStreamProcessor;
+import io.confluent.parallelconsumer.ParallelEoSStreamProcessor;
 import io.confluent.parallelconsumer.RecordContext;
 import java.time.Duration;
 import java.util.List;
 import java.util.Properties;
+import java.util.concurrent.ThreadPoolExecutor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
@@ -24,7 +25,7 @@ final class Parallel {
     // A batch is handled by one thread, and fails as one. In a transaction, its outputs repeat.
     boolean isBatched = Job.WAIT_MS == 0 && Job.FAIL_EVERY == 0 && !isTransactional;
     // A thread waits for the broker to acknowledge its outputs, so without batches it takes many.
-    int threads = isBatched ? 16 : Job.WAIT_MS > 0 ? Job.SESSIONS : Math.min(Job.SESSIONS, 256);
+    int threads = isBatched ? 16 : Math.min(Job.SESSIONS, 5_000);
     var options =
         ParallelConsumerOptions.<String, byte[]>builder()
             .consumer(consumer())
@@ -37,10 +38,21 @@ final class Parallel {
             .commitInterval(Duration.ofMillis(Job.IS_PACED ? 100 : 1_000))
             .maxConcurrency(threads)
             .batchSize(isBatched ? 200 : 1)
-            .messageBufferSize(50_000)
+            .messageBufferSize(isBatched ? 50_000 : 15_000)
             .retryDelayProvider(record -> Duration.ofNanos(750_000))
             .build();
-    var processor = ParallelStreamProcessor.createEosStreamProcessor(options);
+    var processor =
+        new ParallelEoSStreamProcessor<>(options) {
+          @Override
+          protected ThreadPoolExecutor setupWorkerPool(int size) {
+            var pool = super.setupWorkerPool(size);
+            // Thousands of platform threads cost it nine tenths of its rate.
+            if (!isBatched) {
+              pool.setThreadFactory(Thread.ofVirtual().factory());
+            }
+            return pool;
+          }
+        };
     processor.subscribe(List.of(Job.INPUT));
     processor.pollAndProduceMany(batch -> batch.stream().map(Parallel::handle).toList());
   }
