@@ -10,6 +10,7 @@ const SESSIONS: usize = 10_000;
 const RECORDS: usize = 1_000_000;
 /// The input comes in slices, so that there is work at every fault.
 const SLICE: usize = RECORDS / 8;
+const STEP: usize = SLICE / 5;
 /// It shares no factor with the number of sessions, so that they all set some.
 const TIMER_EVERY: usize = 49;
 
@@ -77,15 +78,21 @@ fn a_million_records_are_counted_exactly_through_kills_rebalances_and_lost_cache
     let config = Config::new(keeper("probe").untraced())
         .dedup("json:/id")
         .quick_failover(Protocol::Classic);
-    let mut slices = 0..RECORDS / SLICE;
-    // The kill comes while the slice is still being sent, or a quick mill would have finished it.
-    let mut work_on = |mill: &Mill, victim: Option<&Mill>| {
-        let (records, start) = (slice(slices.next().unwrap()), job.input_offsets());
-        thread::scope(|scope| {
-            scope.spawn(|| job.send(records));
-            mill.wait_until("the slice to be under way", || {
-                job.committed_offsets() > start
+    // By the output, since a watermark can leap. Each step has its own deadline, for slow machines.
+    let wait_for_outputs = |mill: &Mill, count: usize| {
+        for step in (0..=count).step_by(STEP) {
+            mill.wait_until("more outputs", || {
+                job.kafka.used_offsets(&job.output) >= step as i64
             });
+        }
+    };
+    let mut slices = 0..RECORDS / SLICE;
+    // The kill does not wait for the sending to end, or a quick mill would have finished the slice.
+    let mut work_on = |mill: &Mill, victim: Option<&Mill>| {
+        let number = slices.next().unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| job.send(slice(number)));
+            wait_for_outputs(mill, number * SLICE + STEP);
             victim.inspect(|victim| victim.kill());
         });
         assert!(
@@ -112,6 +119,7 @@ fn a_million_records_are_counted_exactly_through_kills_rebalances_and_lost_cache
     work_on(&fourth, Some(&fourth));
     let last = job.start(&config);
     work_on(&last, None);
+    wait_for_outputs(&last, RECORDS);
     job.wait_until_caught_up(&last);
     wait_until_time(wall_clock_ms() + 3_000);
     last.stop();

@@ -105,24 +105,13 @@ impl Job {
         Some(self.commit(partition)?.offset)
     }
 
-    /// The offsets that the input has used, in all its partitions.
-    pub fn input_offsets(&self) -> i64 {
-        let partitions = self.kafka.partitions(&self.input).into_iter();
-        partitions
-            .map(|partition| self.kafka.end_offset(&self.input, partition))
-            .sum()
-    }
-
-    /// Those of them that lie below the watermarks.
-    pub fn committed_offsets(&self) -> i64 {
-        let partitions = self.kafka.partitions(&self.input).into_iter();
-        partitions
-            .filter_map(|partition| self.committed(partition))
-            .sum()
-    }
-
+    /// The offsets of the input that lie at or beyond the watermarks.
     pub fn lag(&self) -> i64 {
-        self.input_offsets() - self.committed_offsets()
+        let lag = |partition| {
+            self.kafka.end_offset(&self.input, partition) - self.committed(partition).unwrap_or(0)
+        };
+        let partitions = self.kafka.partitions(&self.input);
+        partitions.into_iter().map(lag).sum()
     }
 
     #[track_caller]

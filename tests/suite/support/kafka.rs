@@ -147,6 +147,12 @@ impl Kafka {
         Some(list.groups().first()?.state().into())
     }
 
+    /// The offsets that a topic has used so far, those of open and aborted transactions too.
+    pub fn used_offsets(&self, topic: &str) -> i64 {
+        let end = |partition| last_offset(self.uncommitted.client(), topic, partition);
+        self.partitions(topic).into_iter().map(end).sum()
+    }
+
     /// The end of the log, once every transaction that is open now has ended. A commit returns
     /// before its markers are written, so without the wait a reader could miss the last one.
     pub fn end_offset(&self, topic: &str, partition: i32) -> i64 {
