@@ -38,7 +38,7 @@ final class Parallel {
             .commitInterval(Duration.ofMillis(Job.IS_PACED ? 100 : 1_000))
             .maxConcurrency(threads)
             .batchSize(isBatched ? 200 : 1)
-            .messageBufferSize(isBatched ? 50_000 : 15_000)
+            .messageBufferSize(Job.WAIT_MS > 0 ? 15_000 : 50_000)
             .retryDelayProvider(record -> Duration.ofNanos(750_000))
             .build();
     var processor =
