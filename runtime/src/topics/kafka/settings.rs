@@ -29,7 +29,8 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("fetch.max.bytes", "1048576"),
     ("fetch.queue.backoff.ms", "5"),
     // A broker holds a fetch for idle partitions this long, while busy ones wait to join it.
-    ("fetch.wait.max.ms", "50"),
+    // A lone busy partition must not run through what it holds meanwhile.
+    ("fetch.wait.max.ms", "25"),
     ("fetch.error.backoff.ms", "100"),
     // Each round flushes, so this only lets batches fill meanwhile.
     ("linger.ms", "20"),
