@@ -139,7 +139,9 @@ fn a_retrying_record_gets_the_new_version_on_its_next_attempt() {
 #[test]
 fn with_more_calls_than_instances_calls_wait_through_a_reload_and_spend_no_attempts() {
     let config = |version| {
-        let stage = versioned("probe", version).always("sleep_ms", 50);
+        // The first is slow, so that calls still wait when even a slow reload ends.
+        let sleep_ms = if version == 0 { 500 } else { 50 };
+        let stage = versioned("probe", version).always("sleep_ms", sleep_ms);
         Config::new(stage.set("concurrency", 3).set("retry.attempts", 1))
     };
     let (mill, sent) = (serving(&config(0)).start(), round_robin(120, 1));

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::Pool;
+use super::permits::Permit;
 
 /// How long an instance may go unused before its memory is given back.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
@@ -85,6 +86,7 @@ impl Budget {
                 budget: self.clone(),
                 cost,
                 seats: seats.clone(),
+                permit: None,
             }
         })
     }
@@ -128,6 +130,8 @@ pub struct Reservation {
     budget: Arc<Budget>,
     cost: Cost,
     seats: Arc<AtomicUsize>,
+    /// An instance that was made ahead has none until it is taken.
+    pub permit: Option<Permit>,
 }
 
 impl Reservation {
@@ -157,6 +161,8 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
+        // Before the deposit, which wakes the calls that wait for it.
+        self.permit = None;
         self.seats.fetch_sub(1, SeqCst);
         self.budget.deposit(self.cost);
     }

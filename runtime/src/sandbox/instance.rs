@@ -129,6 +129,10 @@ impl Instance {
         }))
     }
 
+    pub(super) fn reservation(&mut self) -> &mut Reservation {
+        &mut self.store.data_mut().limiter.reservation
+    }
+
     /// Leaves `call` as it found it, ready for another attempt or a dead letter.
     pub async fn handle(&mut self, call: &mut Call) -> Outcome {
         // Only a guest that returns may be called again.

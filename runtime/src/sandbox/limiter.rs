@@ -19,7 +19,7 @@ pub enum Overrun {
 }
 
 pub struct Limiter {
-    reservation: Reservation,
+    pub reservation: Reservation,
     used: usize,
     limit: usize,
 }

@@ -8,6 +8,7 @@ mod epochs;
 mod host;
 mod instance;
 mod limiter;
+mod permits;
 mod plugin;
 mod pool;
 mod time_slice;

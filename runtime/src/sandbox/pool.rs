@@ -13,6 +13,7 @@ use self::succession::Succession;
 use super::Failure;
 use super::budget::{Budget, Cost, Reservation};
 use super::instance::{Blueprint, Instance, Stopped};
+use super::permits::Permits;
 use super::time_slice::CallClock;
 use crate::metrics::Counted;
 use crate::upstream::Grants;
@@ -192,9 +193,21 @@ impl Pool {
         } else if self.is_full() {
             drop(self.take_idle(worker));
         }
+        let permits = self.permits();
+        let _issuing = permits.map(|permits| permits.lock());
         if self.is_full() {
             return None;
         }
+        let mut grant = self.spare_or_room(need)?;
+        let reservation = match &mut grant {
+            Grant::Idle(spare) => spare.reservation(),
+            Grant::Room(reservation) => reservation,
+        };
+        reservation.permit = permits.map(Permits::issue);
+        Some(grant)
+    }
+
+    fn spare_or_room(&self, need: Need) -> Option<Grant> {
         if let Some(spare) = (need != Need::WholeLimit)
             .then(|| self.take_spare())
             .flatten()

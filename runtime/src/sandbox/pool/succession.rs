@@ -1,7 +1,7 @@
 //! How a pool takes over from the one that ran its stage before a reload.
 
 use std::mem;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::{Need, Pool};
 use crate::limits::WARM_UP;
+use crate::sandbox::permits::Permits;
 use crate::sandbox::{Failure, Instance};
 
 #[derive(Default)]
@@ -16,8 +17,8 @@ pub struct Succession {
     /// Instances made ahead, which count against `concurrency` only once they are taken.
     #[expect(clippy::vec_box, reason = "instances are large, and handed out boxed")]
     spares: Mutex<Vec<Box<Instance>>>,
-    /// The seats of earlier pools, so that a reload cannot double the calls in flight.
-    earlier_seats: OnceLock<Vec<Arc<AtomicUsize>>>,
+    /// Unset while the spares are being made.
+    permits: OnceLock<Arc<Permits>>,
     retired: AtomicBool,
 }
 
@@ -36,16 +37,12 @@ impl Pool {
             spares.push(self.take(0, Need::Fresh).await?);
         }
         *self.succession.spares.lock() = spares;
-        // A call that is waiting for room may end them.
+        let inherited = running.and_then(Self::permits).cloned();
+        self.succession
+            .permits
+            .get_or_init(|| inherited.unwrap_or_default());
+        // A call that is waiting for room may end the spares.
         self.budget.freed.notify_waiters();
-        self.succession.earlier_seats.get_or_init(|| {
-            let older = running.into_iter().flat_map(Self::earlier_seats);
-            let taken = older.filter(|seats| seats.load(SeqCst) > 0);
-            taken
-                .chain(running.map(|pool| &pool.seats))
-                .cloned()
-                .collect()
-        });
         Ok(())
     }
 
@@ -75,9 +72,8 @@ impl Pool {
 
     /// Whether the stage has as many instances at work as its `concurrency` allows.
     pub(super) fn is_full(&self) -> bool {
-        let earlier: usize = self.earlier_seats().map(|seats| seats.load(SeqCst)).sum();
-        let spares = self.succession.spares.lock().len();
-        self.seats().saturating_sub(spares) + earlier >= self.blueprint.stage.concurrency
+        self.permits()
+            .is_some_and(|permits| permits.issued() >= self.blueprint.stage.concurrency)
     }
 
     pub(in crate::sandbox) fn take_spare(&self) -> Option<Box<Instance>> {
@@ -93,7 +89,55 @@ impl Pool {
         drop(unused);
     }
 
-    fn earlier_seats(&self) -> impl Iterator<Item = &Arc<AtomicUsize>> {
-        self.succession.earlier_seats.get().into_iter().flatten()
+    pub(super) fn permits(&self) -> Option<&Arc<Permits>> {
+        self.succession.permits.get()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::config;
+    use crate::sandbox::Sandbox;
+
+    #[tokio::test]
+    async fn old_and_new_pools_share_one_concurrency_whichever_takes_it_first() {
+        let guests = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/guests/built");
+        let config = |timeout: &str| {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            let text = format!(
+                "[[pipeline]]
+                 name = 'p'
+                 input = 'in'
+                 output = 'out'
+                 [[pipeline.stage]]
+                 name = 's'
+                 plugin = '{guests}/module-bare.wasm'
+                 concurrency = 1
+                 timeout = '{timeout}'"
+            );
+            std::fs::write(&file, text).unwrap();
+            config::load(file.path()).unwrap()
+        };
+        let sandbox = Sandbox::without_threads(&config("1m")).unwrap();
+        let load = async |timeout, running: Option<&Arc<Pool>>| {
+            let pipeline = &config(timeout).pipelines[0];
+            let loading = sandbox.load(pipeline, &pipeline.stages[0], running);
+            loading.await.unwrap()
+        };
+        let old = load("1m", None).await;
+        let new = load("2m", Some(&old)).await;
+        old.retire();
+        old.clear();
+
+        for (first, second) in [(&new, &old), (&old, &new)] {
+            let taken = first.take(0, Need::Any).await.unwrap();
+            let mut waiting = Box::pin(second.take(0, Need::Any));
+            assert!((&mut waiting).now_or_never().is_none());
+            drop(taken);
+            waiting.await.unwrap();
+        }
     }
 }
