@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
 use crate::bench::Bench;
 use crate::check::{Checked, Checker};
@@ -41,14 +41,10 @@ pub fn measure(bench: &mut Bench, workload: &Workload, peer: Peer) -> Result<Mea
     let warm_up = (timed as f64 * WARM_UP) as usize;
     let (mut seen, mut handled, mut latencies_us, mut cpu_before) =
         (0, 0, Vec::new(), Duration::ZERO);
-    while seen < timed {
+    while seen < timed && began.elapsed() < workload.time_limit() {
         let Checked::Record { sent, session, .. } = checker.next()? else {
             continue;
         };
-        ensure!(
-            began.elapsed() < workload.time_limit(),
-            "{peer} has fallen behind"
-        );
         handled += 1;
         if workload.is_timed(session) {
             seen += 1;
@@ -70,7 +66,10 @@ pub fn measure(bench: &mut Bench, workload: &Workload, peer: Peer) -> Result<Mea
         rate: rate as f64,
         cpu_us: cpu.as_secs_f64() * 1e6 / f64::from(handled),
         peak_bytes,
-        latency_ms: Some(p50_and_p99_ms(&mut latencies_us)),
+        latency_ms: Some(match seen < timed {
+            true => [f64::INFINITY; 2],
+            false => p50_and_p99_ms(&mut latencies_us),
+        }),
         ..Measurement::default()
     })
 }

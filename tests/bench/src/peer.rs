@@ -125,6 +125,10 @@ impl Peer {
             ("OUTPUT", output.into()),
             ("URL", url.unwrap_or_default()),
         ];
+        let per_second = match workload.offer {
+            Offer::PerSecond(rate) => rate,
+            _ => 0,
+        };
         let numbers = [
             ("STAGES", workload.stages as u64),
             ("SESSIONS", workload.sessions),
@@ -134,10 +138,7 @@ impl Peer {
                 "COUNTS",
                 matches!(workload.handler, Handler::Counter { .. }).into(),
             ),
-            (
-                "IS_PACED",
-                matches!(workload.offer, Offer::PerSecond(_)).into(),
-            ),
+            ("PER_SECOND", per_second),
         ];
         command
             .envs(texts)

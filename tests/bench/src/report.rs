@@ -14,7 +14,7 @@ pub struct Measurement {
     /// The peer's CPU time per record.
     pub cpu_us: f64,
     pub peak_bytes: f64,
-    /// The median and the 99th percentile.
+    /// The median and the 99th percentile. Both are infinite if the peer fell behind.
     pub latency_ms: Option<[f64; 2]>,
     /// From starting the process again until it has committed more work on every partition: with
     /// its cache, and without.
@@ -62,6 +62,7 @@ impl Measurement {
 impl fmt::Display for Measurement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.latency_ms {
+            Some([f64::INFINITY, _]) => f.write_str("fell behind")?,
             Some([p50, p99]) => write!(f, "p50 {p50:.1} ms, p99 {p99:.1} ms")?,
             None => write!(f, "{}/s", rounded(self.rate))?,
         }

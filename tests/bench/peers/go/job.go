@@ -45,7 +45,7 @@ func jobFromEnvironment() *job {
 		stages:    number("STAGES"),
 		wait:      time.Duration(number("WAIT_MS")) * time.Millisecond,
 		failEvery: number("FAIL_EVERY"),
-		isPaced:   number("IS_PACED") > 0,
+		isPaced:   number("PER_SECOND") > 0,
 		client:    &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: number("SESSIONS")}},
 	}
 }

@@ -20,7 +20,8 @@ final class Job {
   static final int WAIT_MS = number("WAIT_MS");
   static final int FAIL_EVERY = number("FAIL_EVERY");
   static final boolean COUNTS = number("COUNTS") > 0;
-  static final boolean IS_PACED = number("IS_PACED") > 0;
+  static final int PER_SECOND = number("PER_SECOND");
+  static final boolean IS_PACED = PER_SECOND > 0;
 
   private static final ObjectReader READER = new ObjectMapper().readerFor(Chat.class);
   private static final ObjectWriter WRITER = new ObjectMapper().writerFor(Chat.class);
