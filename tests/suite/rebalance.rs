@@ -73,6 +73,7 @@ fn ten_rebalances_with_full_buffers_lose_and_leak_nothing(protocol: Protocol) {
     resident.stop();
     assert_eq!(resident.total("in_flight"), 0);
     resident.assert_no_session_overlapped();
+    resident.assert_never_prints("transaction failed");
     assert_once_in_order(&sent, &job.outputs());
 }
 

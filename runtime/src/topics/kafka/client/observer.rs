@@ -69,10 +69,16 @@ impl ClientContext for Observer {
         if matches!(facility, "FAIL" | "REQTMOUT") {
             self.disruptions.fetch_add(1, SeqCst);
         }
-        // A failure also comes as an error. CONFWARN objects to a consumer's property on a
-        // producer, and the config has one table for both.
-        if level as i32 > RDKafkaLogLevel::Warning as i32 || matches!(facility, "FAIL" | "CONFWARN")
-        {
+        let is_noise = match facility {
+            // It also comes as an error.
+            "FAIL" => true,
+            // It objects to a consumer's property on a producer, and the config has one table for both.
+            "CONFWARN" => true,
+            // Unless it is fatal, the transaction's owner hears of it too, and knows if it is routine.
+            "TXNERR" => matches!(level, RDKafkaLogLevel::Error),
+            _ => level as i32 > RDKafkaLogLevel::Warning as i32,
+        };
+        if is_noise {
             tracing::debug!("kafka: {facility}: {text}");
         } else {
             self.warn(text);
