@@ -30,6 +30,7 @@ mod instances;
 mod languages;
 mod llm;
 mod local_input;
+mod lost_brokers;
 mod message_ids;
 mod offsets;
 mod outbox;

@@ -67,6 +67,14 @@ pub fn transactional_writers(kafka: &Kafka, topic: &str) -> Vec<String> {
         .collect()
 }
 
+/// The broker serves on, but lists no brokers, as the last one may while it shuts down.
+pub fn unregister_only_broker(kafka: &Kafka) {
+    let mut command = tool("org.apache.kafka.tools.ClusterTool").unwrap();
+    run(command
+        .args(["unregister", "--id", "0"])
+        .args(["--bootstrap-server", &kafka.bootstrap]));
+}
+
 fn java(kafka: &Kafka, class: &str) -> Command {
     let mut command = tool(&format!("org.apache.kafka.tools.{class}")).unwrap();
     command.args(["--bootstrap-server", &kafka.bootstrap]);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 use rdkafka::types::RDKafkaConfRes;
 
@@ -84,6 +85,8 @@ impl Settings {
             config.set(name, value);
         }
         config.set("bootstrap.servers", &kafka.brokers);
+        // The observer does the filtering. It must hear of each lost connection, which is no error.
+        config.set_log_level(RDKafkaLogLevel::Debug);
         Self(config)
     }
 

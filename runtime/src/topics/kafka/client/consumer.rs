@@ -12,6 +12,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::types::{RDKafka, RDKafkaRespErr};
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
+use super::redial::Bootstrap;
 use super::{Observer, Owned, Trouble, bytes, text};
 
 /// How soon an abandoned consumer is closed.
@@ -105,7 +106,7 @@ impl Consumer {
         };
         let consumer: Arc<BaseConsumer<Callbacks>> =
             Arc::new(config.create_with_context(callbacks)?);
-        let served = consumer.clone();
+        let (served, bootstrap) = (consumer.clone(), Bootstrap::of(config)?);
         // The thread holds the last reference, since dropping a consumer can block without limit.
         thread::Builder::new().name("kafka-events".into()).spawn(move || {
             while Arc::strong_count(&served) > 1 {
@@ -113,6 +114,7 @@ impl Consumer {
                 if let Some(Ok(_)) = served.poll(POLL_INTERVAL) {
                     tracing::error!("kafka: a record bypassed its partition's queue, which will stall; restart wasmill");
                 }
+                bootstrap.restore_if_stranded(served.client());
             }
         })?;
         Ok(Self(consumer))

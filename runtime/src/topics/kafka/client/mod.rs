@@ -8,6 +8,7 @@ mod fetcher;
 mod members;
 mod observer;
 mod receipt;
+mod redial;
 mod writer;
 
 use std::ffi::{CStr, c_char, c_void};

@@ -20,6 +20,7 @@ use wasmill_core::message::Header;
 use wasmill_core::pack::Packed;
 
 use super::receipt::{Receipt, Stub};
+use super::redial::Redialler;
 use super::{Membership, Observer, Owned, Trouble, text};
 
 /// How long a new writer waits for each step of connecting, before it leaves that to librdkafka.
@@ -107,6 +108,7 @@ fn cannot_write(topic: &str, Trouble { code, .. }: Trouble) -> Trouble {
 pub struct Writer {
     // Dropped in this order, as topics must go before their client.
     topics: Vec<(String, Owned<ffi::rd_kafka_topic_t>)>,
+    _redialler: Redialler,
     producer: ThreadedProducer<Callbacks>,
     courier: Option<Courier>,
 }
@@ -153,10 +155,12 @@ impl Writer {
         config: &ClientConfig,
         topics: impl IntoIterator<Item = &'a str>,
     ) -> anyhow::Result<Self> {
+        let producer: ThreadedProducer<_> = config.create_with_context(Callbacks::default())?;
         let mut writer = Self {
             topics: Vec::new(),
             courier: None,
-            producer: config.create_with_context(Callbacks::default())?,
+            _redialler: Redialler::start(config, producer.clone())?,
+            producer,
         };
         for topic in topics {
             let name = CString::new(topic)?;
