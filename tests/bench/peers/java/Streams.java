@@ -49,7 +49,8 @@ final class Streams {
     settings.put("num.stream.threads", Job.WAIT_MS > 0 ? PARTITIONS : Math.min(cores, PARTITIONS));
     settings.put("producer.batch.size", 256 * 1024);
     if (Job.IS_PACED) {
-      settings.put("commit.interval.ms", 10);
+      // At a high rate, more frequent commits make it fall behind.
+      settings.put("commit.interval.ms", Job.PER_SECOND > 10_000 ? 30 : 10);
       settings.put("poll.ms", 10);
       settings.put("producer.linger.ms", 1);
       settings.put("producer.retry.backoff.ms", 1);
