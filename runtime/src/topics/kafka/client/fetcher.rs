@@ -13,7 +13,7 @@ use rdkafka::types::{RDKafka, RDKafkaRespErr};
 use rdkafka::{ClientConfig, Offset};
 use wasmill_core::message::{Header, Key, Message};
 
-use super::{Consumer, Owned, Trouble, bytes, partition_list, text};
+use super::{Consumer, Owned, Trouble, bytes, open_topic, partition_list, text};
 
 const BATCH: usize = 256;
 
@@ -70,6 +70,8 @@ impl Fetcher {
             unsafe { (*wake.cast::<Wake>())() }
         }
 
+        // SAFETY: the handle ends with this call. From then on, the queue keeps the topic open.
+        let _topic = unsafe { open_topic(self.consumer.native(), topic) };
         let queue = self.consumer.partition_queue(topic, partition);
         let queue =
             queue.with_context(|| format!("cannot read partition {partition} of {topic}"))?;

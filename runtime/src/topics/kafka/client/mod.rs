@@ -11,8 +11,11 @@ mod receipt;
 mod redial;
 mod writer;
 
-use std::ffi::{CStr, c_char, c_void};
-use std::ptr::NonNull;
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::ptr::{self, NonNull};
+
+use rdkafka::bindings as ffi;
+use rdkafka::types::RDKafka;
 
 pub use self::consumer::{Committed, Consumer, Membership, Rebalance, partition_list};
 pub use self::describe::TopicDescription;
@@ -49,6 +52,21 @@ impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
         // SAFETY: promised by the caller of `new`.
         unsafe { (self.destroy)(self.get()) }
+    }
+}
+
+/// Has a client look up the topic's leaders now, rather than in its next scan, a second away.
+///
+/// # Safety
+/// `client` must outlive the handle.
+unsafe fn open_topic(client: *mut RDKafka, topic: &str) -> Option<Owned<ffi::rd_kafka_topic_t>> {
+    let name = CString::new(topic).ok()?;
+    // SAFETY: the client is alive, and the caller of this function owns the handle.
+    unsafe {
+        Owned::new(
+            ffi::rd_kafka_topic_new(client, name.as_ptr(), ptr::null_mut()),
+            ffi::rd_kafka_topic_destroy,
+        )
     }
 }
 

@@ -1,6 +1,6 @@
 //! A producer that copies each record once, hears only of failures, and commits without polling.
 
-use std::ffi::{CString, c_void};
+use std::ffi::c_void;
 use std::ptr;
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -21,7 +21,7 @@ use wasmill_core::pack::Packed;
 
 use super::receipt::{Receipt, Stub};
 use super::redial::Redialler;
-use super::{Membership, Observer, Owned, Trouble, text};
+use super::{Membership, Observer, Owned, Trouble, open_topic, text};
 
 /// How long a new writer waits for each step of connecting, before it leaves that to librdkafka.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -163,14 +163,8 @@ impl Writer {
             producer,
         };
         for topic in topics {
-            let name = CString::new(topic)?;
-            // SAFETY: the client is alive, and the caller of this function owns the handle.
-            let handle = unsafe {
-                Owned::new(
-                    ffi::rd_kafka_topic_new(writer.native(), name.as_ptr(), ptr::null_mut()),
-                    ffi::rd_kafka_topic_destroy,
-                )
-            };
+            // SAFETY: the writer drops its topics before its client.
+            let handle = unsafe { open_topic(writer.native(), topic) };
             writer.topics.push((
                 topic.into(),
                 handle.with_context(|| format!("cannot write to topic {topic}"))?,
